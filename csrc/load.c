@@ -1,0 +1,161 @@
+/* From the user's arrays to centred, finite columns. */
+#include <math.h>
+
+#include "elementary.h"
+
+#define TYPES(X)                                                                   \
+    X(ST_F64, double) X(ST_F32, float) X(ST_I8, int8_t) X(ST_U8, uint8_t)          \
+    X(ST_I16, int16_t) X(ST_U16, uint16_t) X(ST_I32, int32_t) X(ST_I64, int64_t)
+
+INLINE ptrdiff_t size_of(st_type type)
+{
+#define CASE(tag, T) type == tag ? (ptrdiff_t)sizeof(T) :
+    return TYPES(CASE) 0;
+#undef CASE
+}
+
+INLINE double one_sample(const char *from, st_type type)
+{
+#define CASE(tag, T) type == tag ? (double)*(const T *)from :
+    return TYPES(CASE) 0;
+#undef CASE
+}
+
+INLINE vec adjacent_samples(const char *from, st_type type)
+{
+#if LANES > 2
+    /* Compilers take narrow integers apart lane by lane unless told how to widen them. */
+    if (type == ST_I8 || type == ST_U8 || type == ST_I16 || type == ST_U16) {
+        __m128i raw = _mm_setzero_si128();
+        memcpy(&raw, from, LANES * size_of(type));
+        bits wide = (bits)(type == ST_I8    ? X86(cvtepi8_epi64)(raw)
+                           : type == ST_U8  ? X86(cvtepu8_epi64)(raw)
+                           : type == ST_I16 ? X86(cvtepi16_epi64)(raw)
+                                            : X86(cvtepu16_epi64)(raw));
+        return (vec)(wide + (bits)splat(ROUNDER)) - ROUNDER;
+    }
+#endif
+    vec x = {0};
+    UNROLLED for (int lane = 0; lane < LANES; lane++)
+        x[lane] = one_sample(from + lane * size_of(type), type);
+    return type == ST_F64 ? load((const double *)from) : x;
+}
+
+/* x - x has all bits clear exactly when x is finite. */
+INLINE int any_set(bits flags)
+{
+    uint64_t any = 0;
+    for (int lane = 0; lane < LANES; lane++)
+        any |= flags[lane];
+    return any != 0;
+}
+
+INLINE int load_as(double *out, const char *from, ptrdiff_t stride, ptrdiff_t n, double centre,
+                   st_type type)
+{
+    bits flags = {0};
+    ptrdiff_t i = 0;
+    for (; i + LANES <= n; i += LANES) {
+        vec x = {0};
+        if (stride == size_of(type))
+            x = adjacent_samples(from + i * stride, type);
+        else
+            UNROLLED for (int lane = 0; lane < LANES; lane++)
+                x[lane] = one_sample(from + (i + lane) * stride, type);
+        x -= centre;
+        flags |= (bits)(x - x);
+        store(out + i, x);
+    }
+    int broken = any_set(flags);
+    for (; i < n; i++)
+        broken |= !isfinite(out[i] = one_sample(from + i * stride, type) - centre);
+    return broken;
+}
+
+int KERNEL(load)(double *out, st_signal signal, ptrdiff_t first, ptrdiff_t n, double centre)
+{
+    const char *from = signal.data + first * signal.stride;
+#define CASE(tag, T) signal.type == tag ? load_as(out, from, signal.stride, n, centre, tag) :
+    return TYPES(CASE) 0;
+#undef CASE
+}
+
+INLINE int transpose_as(double *out, ptrdiff_t pitch, const char *from, ptrdiff_t stride,
+                        ptrdiff_t width, ptrdiff_t n, const double *centres, st_type type)
+{
+    bits flags = {0};
+    for (ptrdiff_t i = 0; i < n; i += LANES)
+        for (ptrdiff_t j = 0; j < width; j += LANES) {
+            vec square[LANES];
+            UNROLLED for (int k = 0; k < LANES; k++)
+                square[k] = adjacent_samples(from + (i + k) * stride + j * size_of(type), type);
+            transpose(square);
+            UNROLLED for (int k = 0; k < LANES; k++)
+                if (j + k < width) {
+                    vec x = square[k] - centres[j + k];
+                    flags |= (bits)(x - x);
+                    store(out + (j + k) * pitch + i, x);
+                }
+        }
+    return any_set(flags);
+}
+
+int KERNEL(load_rows)(double *out, ptrdiff_t pitch, st_signal signal, ptrdiff_t width,
+                      ptrdiff_t first, ptrdiff_t n, ptrdiff_t length, const double *centres)
+{
+    /* A vector may run on into the next rows, so the array's last rows go one by one. */
+    ptrdiff_t safe = length - first - LANES, whole = safe < 0 ? 0 : safe < n ? safe : n;
+    whole -= whole % LANES;
+    const char *from = signal.data + first * signal.stride;
+#define CASE(tag, T) \
+    signal.type == tag ? transpose_as(out, pitch, from, signal.stride, width, whole, centres, tag) :
+    int broken = TYPES(CASE) 0;
+#undef CASE
+    for (ptrdiff_t j = 0; whole < n && j < width; j++, signal.data += size_of(signal.type))
+        broken |= KERNEL(load)(out + j * pitch + whole, signal, first + whole, n - whole, centres[j]);
+    return broken;
+}
+
+int KERNEL(scrub)(double *samples, ptrdiff_t taps, double *weight, double *spare, ptrdiff_t n)
+{
+    mask infinite = {0};
+    for (ptrdiff_t i = 0; i < n + taps - 1; i += LANES) {
+        vec x = load(samples + i);
+        mask lost = x - x != 0;
+        infinite |= lost & (x == x);
+        store(samples + i, only(~lost, x));
+        store(spare + i, (vec)lost);
+    }
+    /* spare[i] tells of `seen` samples from i on; each round doubles that. */
+    for (ptrdiff_t seen = 1, more; seen < taps; seen += more) {
+        more = seen < taps - seen ? seen : taps - seen;
+        for (ptrdiff_t i = 0; i < n + taps - seen - more; i += LANES)
+            store(spare + i, (vec)((bits)load(spare + i) | (bits)load(spare + i + more)));
+    }
+    for (ptrdiff_t i = 0; i < n; i += LANES)
+        store(weight + i, only(~(mask)load(spare + i), load(weight + i)));
+    return any_set((bits)infinite);
+}
+
+void KERNEL(screen)(double *code, double *weight, int levels, ptrdiff_t n, st_census *census)
+{
+    vec sum = {0}, rows = {0}, lowest = splat(levels == 2 ? -1 : 0), one = splat(1);
+    mask invalid = {0}, minus_ones = {0}, zeros = {0};
+    for (ptrdiff_t i = 0; i < n; i += LANES) {
+        vec y = load(code + i), w = load(weight + i);
+        mask valid = (y >= lowest) & (y < (double)levels) & ((y + ROUNDER) - ROUNDER == y);
+        invalid |= (~valid & (y == y)) | (w < 0);
+        minus_ones |= y < 0;
+        zeros |= y == 0;
+        w = only(valid, w);
+        sum += w;
+        rows += only(w > 0, one);
+        store(code + i, only(valid & (y > 0), y));
+        store(weight + i, w);
+    }
+    census->weight += total(sum);
+    census->rows += total(rows);
+    census->minus_ones += any_set((bits)minus_ones);
+    census->zeros += any_set((bits)zeros);
+    census->invalid += any_set((bits)invalid);
+}

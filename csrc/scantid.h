@@ -1,0 +1,99 @@
+/* The vector kernels, as one table of functions per instruction set.
+ *
+ * A "column" is an array of doubles whose length n is a multiple of ST_PAD. Columns that a
+ * kernel writes are aligned to 64 bytes. Sums are added to what the output already holds. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+enum { ST_PAD = 8, ST_TILE = 256 };
+
+typedef enum { ST_F64, ST_F32, ST_I8, ST_U8, ST_I16, ST_U16, ST_I32, ST_I64 } st_type;
+
+/* A user's samples, `stride` bytes apart. */
+typedef struct {
+    const char *data;
+    ptrdiff_t stride;
+    st_type type;
+} st_signal;
+
+/* What a likelihood pass adds up beside the value and the score. */
+typedef enum { ST_VALUE, ST_SCORE, ST_HESSIAN, ST_FISHER } st_order;
+
+typedef enum { ST_BITS, ST_BELL_FLIPS, ST_TABLE_FLIPS, ST_CODES, ST_SQUARES } st_link_kind;
+
+enum { ST_CURVE_PIECES = 1024, ST_CURVE_TERMS = 8 };
+
+/* The chance of a reading, given the index x and two parameters of the sensor's own.
+ *
+ * kind            own[0], own[1]                           table
+ * ST_BITS         below read as above, above as below      -
+ * ST_BELL_FLIPS   a and b of a exp(-b x x)                 -
+ * ST_TABLE_FLIPS  -                                        polynomial pieces of the flip curve
+ * ST_CODES        glitch rate, factor on the edges         -huge, the edges, +huge
+ * ST_SQUARES      -                                        least-squares target of each code */
+typedef struct {
+    st_link_kind kind;
+    int logistic;
+    int levels;
+    int one_is_below;
+    int with_own; /* also differentiate in own[0] and own[1] */
+    double own[2];
+    const double *table;
+} st_link;
+
+/* One tile of rows. Derivatives are in (x, own[0], own[1]). */
+typedef struct {
+    const double *index, *code, *weight;
+    const double *flips; /* a rate per row in place of the link's, or NULL */
+    int weighted;        /* weights other than 0 and 1 may occur */
+    double *slope;       /* weight * d/dx */
+    double *bend[3];     /* weight * the row of x in the information matrix */
+} st_rows;
+
+typedef struct {
+    double value, score[3], information[3][3]; /* lower triangle */
+} st_link_sums;
+
+typedef struct {
+    double weight, rows, minus_ones, zeros, invalid;
+} st_census;
+
+#define ST_KERNELS(X)                                                                            \
+    /* out[i] = signal[first + i] - centre for any n. Returns 0 if all of them are finite. */    \
+    X(int, load, (double *out, st_signal signal, ptrdiff_t first, ptrdiff_t n, double centre))   \
+    /* The same for `width` signals that lie side by side in rows; `length` rows exist. */       \
+    X(int, load_rows,                                                                            \
+      (double *out, ptrdiff_t pitch, st_signal signal, ptrdiff_t width, ptrdiff_t first,         \
+       ptrdiff_t n, ptrdiff_t length, const double *centres))                                    \
+    /* Zero what is not finite among n + taps - 1 samples, and the weight of each row that */    \
+    /* sees it. Returns 1 if there was an infinity. */                                           \
+    X(int, scrub, (double *samples, ptrdiff_t taps, double *weight, double *spare, ptrdiff_t n)) \
+    /* Turn readings into codes, give lost ones no weight, and count. */                         \
+    X(void, screen, (double *code, double *weight, int levels, ptrdiff_t n, st_census *census))  \
+    /* out = offset + sum of factors[j] * columns[j] */                                          \
+    X(void, combine,                                                                             \
+      (double *out, const double *const *columns, const double *factors, ptrdiff_t p,            \
+       double offset, ptrdiff_t n))                                                              \
+    /* sums[j] += columns[j] . v */                                                              \
+    X(void, project,                                                                             \
+      (double *sums, const double *const *columns, ptrdiff_t p, const double *v, ptrdiff_t n))   \
+    /* sums[i][j] += sum of weight * columns[i] * columns[j], j <= i. `spare`: 4 ST_TILE. */     \
+    X(void, gram,                                                                                \
+      (double *sums, ptrdiff_t pitch, const double *const *columns, ptrdiff_t p,                 \
+       const double *weight, double *spare, ptrdiff_t n))                                        \
+    X(void, link,                                                                                \
+      (const st_link *link, st_order order, const st_rows *rows, ptrdiff_t n,                    \
+       st_link_sums *sums))
+
+typedef struct {
+    const char *name;
+    int lanes;
+#define ST_FIELD(result, name, arguments) result(*name) arguments;
+    ST_KERNELS(ST_FIELD)
+#undef ST_FIELD
+} st_kernels;
+
+/* The tables that this processor can run, from the baseline up; NULL past the last. */
+const st_kernels *st_supported(int rank);

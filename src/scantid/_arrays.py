@@ -1,0 +1,93 @@
+"""Users' arguments, checked and turned into arrays and numbers. Long arrays are not copied."""
+
+from __future__ import annotations
+
+import math
+import numbers
+import sys
+from collections.abc import Collection
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Floats: TypeAlias = NDArray[np.float64]
+Integers: TypeAlias = NDArray[np.int64]
+Seed: TypeAlias = "int | np.random.Generator | None"
+
+
+def is_instance(value: object, module: str, name: str) -> bool:
+    """`isinstance` that does not import `module`."""
+    return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
+
+
+def as_array(value: Any, name: str, *, complex_ok: bool = False) -> Array:
+    """An array of numbers. Masked and missing entries become NaN."""
+    if is_instance(value, "numpy.ma", "MaskedArray") and np.ma.is_masked(value):
+        value = value.astype(np.result_type(value.dtype, np.float32)).filled(np.nan)
+    try:
+        if is_instance(value, "pandas", "Series") and not isinstance(value.dtype, np.dtype):
+            value = value.to_numpy(np.float64, na_value=np.nan)
+        array: Array = value if is_instance(value, "dask.array", "Array") else np.asarray(value)
+        if array.dtype.kind == "O":
+            array = array.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"{name} must be an array of numbers: {error}.") from None
+    if array.dtype.kind not in ("biufc" if complex_ok else "biuf"):
+        wanted = "numbers" if complex_ok else "real numbers"
+        raise TypeError(f"{name} must hold {wanted}, not {array.dtype.name}.")
+    return array
+
+
+def as_vector(value: Any, name: str, *, complex_ok: bool = False) -> Array:
+    """A one-dimensional array, from shape (N,), (N, 1) or (1, N)."""
+    array = as_array(value, name, complex_ok=complex_ok)
+    if array.ndim == 2 and 1 in array.shape:
+        return array[:, 0] if array.shape[1] == 1 else array[0]
+    if array.ndim != 1:
+        raise ValueError(f"{name} must be a vector, but its shape is {array.shape}.")
+    return array
+
+
+def as_finite_vector(value: Any, name: str, length: int | None = None) -> Floats:
+    """A private copy of a short vector of finite numbers."""
+    vector = as_vector(np.atleast_1d(value), name).astype(np.float64)
+    if length is not None and len(vector) != length:
+        raise ValueError(f"{name} needs {length} entries, but has {len(vector)}.")
+    if not np.isfinite(vector).all():
+        first = np.argmin(np.isfinite(vector))
+        raise ValueError(f"{name} must be finite, but entry {first} is {vector[first]}.")
+    return vector
+
+
+def as_count(value: Any, name: str, least: int = 1) -> int:
+    """A whole number that is at least `least`."""
+    if isinstance(value, bool) or not isinstance(value, int | np.integer):
+        raise TypeError(f"{name} must be a whole number, not {value!r}.")
+    if value < least:
+        raise ValueError(f"{name} must be at least {least}, not {value}.")
+    return int(value)
+
+
+def as_number(value: Any, name: str, *, positive: bool = False) -> float:
+    """A finite real number."""
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        value = value.item()
+    if not isinstance(value, float | numbers.Real):
+        raise TypeError(f"{name} must be a number, not {type(value).__name__}.")
+    if not math.isfinite(value) or (positive and float(value) <= 0):
+        raise ValueError(f"{name} must be {'positive and ' * positive}finite, not {value}.")
+    return float(value)
+
+
+def check_choice(value: object, name: str, choices: Collection[str]) -> None:
+    """Refuse anything but one of `choices`."""
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be {' or '.join(map(repr, choices))}, not {value!r}.")
+
+
+def frozen(array: Array) -> Array:
+    """Make an array of our own read-only."""
+    array.flags.writeable = False
+    return array

@@ -1,0 +1,1 @@
+"""Typed, nogil loops over the vector tiles of ``csrc``."""

@@ -1,0 +1,61 @@
+cdef extern from "scantid.h" nogil:
+    enum:
+        ST_PAD, ST_TILE, ST_CURVE_PIECES, ST_CURVE_TERMS
+    ctypedef enum st_type:
+        ST_F64, ST_F32, ST_I8, ST_U8, ST_I16, ST_U16, ST_I32, ST_I64
+    ctypedef enum st_order:
+        ST_VALUE, ST_SCORE, ST_HESSIAN, ST_FISHER
+    ctypedef enum st_link_kind:
+        ST_BITS, ST_BELL_FLIPS, ST_TABLE_FLIPS, ST_CODES, ST_SQUARES
+
+    ctypedef struct st_signal:
+        const char *data
+        Py_ssize_t stride
+        st_type type
+
+    ctypedef struct st_link:
+        st_link_kind kind
+        int logistic, levels, one_is_below, with_own
+        double own[2]
+        const double *table
+
+    ctypedef struct st_rows:
+        const double *index
+        const double *code
+        const double *weight
+        const double *flips
+        int weighted
+        double *slope
+        double *bend[3]
+
+    ctypedef struct st_link_sums:
+        double value
+        double score[3]
+        double information[3][3]
+
+    ctypedef struct st_census:
+        double weight, rows, minus_ones, zeros, invalid
+
+    ctypedef const double *column "const double *"
+
+    ctypedef struct st_kernels:
+        const char *name
+        int lanes
+        int load(double *, st_signal, Py_ssize_t, Py_ssize_t, double) noexcept nogil
+        int load_rows(double *, Py_ssize_t, st_signal, Py_ssize_t, Py_ssize_t, Py_ssize_t,
+                      Py_ssize_t, const double *) noexcept nogil
+        int scrub(double *, Py_ssize_t, double *, double *, Py_ssize_t) noexcept nogil
+        void screen(double *, double *, int, Py_ssize_t, st_census *) noexcept nogil
+        void combine(double *, column *, const double *, Py_ssize_t, double, Py_ssize_t) noexcept nogil
+        void project(double *, column *, Py_ssize_t, const double *, Py_ssize_t) noexcept nogil
+        void gram(double *, Py_ssize_t, column *, Py_ssize_t, const double *, double *, Py_ssize_t) noexcept nogil
+        void link(const st_link *, st_order, const st_rows *, Py_ssize_t, st_link_sums *) noexcept nogil
+
+    const st_kernels *st_supported(int rank)
+
+
+cdef const st_kernels *kernels() noexcept nogil
+
+
+cdef inline Py_ssize_t padded(Py_ssize_t n) noexcept nogil:
+    return (n + ST_PAD - 1) // ST_PAD * ST_PAD

@@ -1,0 +1,20 @@
+from scantid._kernels.isa cimport st_link, st_order, st_signal
+from scantid._kernels.tiles cimport Matrix
+
+
+# Rows and what was read at each. `weights` and `flips` may have NULL data.
+cdef struct Record:
+    const Matrix *matrix
+    st_signal readings, weights, flips
+
+# `count` runs of rows, each a start and a stop. A positive `batch` is the number of rows, counted
+# from `batch_origin`, that share a row of the batch scores.
+cdef struct Spans:
+    const long long *bounds
+    Py_ssize_t count, batch, batch_origin
+
+cdef enum:
+    HEAD = 6  # the value, then an st_census
+
+cdef int add_likelihood(const Record *record, Spans spans, st_link link, st_order order,
+                        const double *parameters, double *sums) noexcept nogil

@@ -1,0 +1,162 @@
+"""The fused likelihood pass.
+
+The parameters are a factor for each of p columns, an offset, and the link's own two; the index
+is ``x = columns . factors + offset``. With d = p + 3, the sums lie end to end: HEAD numbers, the
+score (d), the information matrix (d by d, from ST_HESSIAN on) and the batch scores (d each).
+"""
+
+from libc.string cimport memset
+
+from scantid._kernels.isa cimport *
+from scantid._kernels.tiles cimport Columns, Tile, close_tile, describe, load_tile, open_tile
+
+VALUE, SCORE, HESSIAN, FISHER = ST_VALUE, ST_SCORE, ST_HESSIAN, ST_FISHER
+BITS, BELL_FLIPS, TABLE_FLIPS = ST_BITS, ST_BELL_FLIPS, ST_TABLE_FLIPS
+CODES, SQUARES = ST_CODES, ST_SQUARES
+CURVE_SHAPE = (ST_CURVE_PIECES, ST_CURVE_TERMS)
+HEAD_SIZE = HEAD
+
+
+cdef inline void load_rows(const Record *record, Tile *tile, double *code, double *flips,
+                           int levels, Py_ssize_t first, Py_ssize_t n,
+                           st_census *census) noexcept nogil:
+    cdef Py_ssize_t k, at = first - record.matrix.origin
+    cdef double *weight = tile.weight
+    if record.weights.data:
+        census.invalid += kernels().load(weight, record.weights, at, n, 0)
+    else:
+        for k in range(ST_TILE):
+            weight[k] = 1
+    for k in range(n, padded(n)):
+        weight[k], code[k] = 0, 1
+    if record.flips.data:
+        kernels().load(flips, record.flips, at, n, 0)
+    kernels().load(code, record.readings, at, n, 0)
+    census.invalid += load_tile(tile, record.matrix, first, n)
+    kernels().screen(code, weight, levels, padded(n), census)
+
+
+cdef int add_likelihood(const Record *record, Spans spans, st_link link, st_order order,
+                        const double *parameters, double *sums) noexcept nogil:
+    """Add the rows of `spans` to `sums`. Returns -1 if memory ran out."""
+    cdef const st_kernels *run = kernels()
+    cdef Py_ssize_t p = record.matrix.n_columns, d = p + 3, variables = 3 if link.with_own else 1
+    cdef Py_ssize_t span, first, n, i, j, batch
+    cdef double *score = sums + HEAD
+    cdef double *information = score + d
+    cdef double *into = score
+    cdef st_link_sums own
+    cdef st_rows rows
+    cdef Tile tile
+    if open_tile(&tile, record.matrix, 7) < 0:
+        return -1
+    cdef double *index = tile.work
+    cdef double *code = index + ST_TILE
+    cdef double *flips = code + ST_TILE
+    rows.index, rows.code, rows.weight, rows.slope = index, code, tile.weight, flips + ST_TILE
+    rows.flips = flips if record.flips.data else NULL
+    rows.weighted = record.weights.data != NULL
+    for i in range(3):
+        rows.bend[i] = rows.slope + (1 + i) * ST_TILE
+    link.own[0], link.own[1] = parameters[p + 1], parameters[p + 2]
+    memset(&own, 0, sizeof(own))
+
+    for span in range(spans.count):
+        first = spans.bounds[2 * span]
+        while first < spans.bounds[2 * span + 1]:
+            n = min(<Py_ssize_t>ST_TILE, spans.bounds[2 * span + 1] - first)
+            if spans.batch:
+                batch = (first - spans.batch_origin) // spans.batch
+                n = min(n, spans.batch_origin + (batch + 1) * spans.batch - first)
+                into = information + d * d + batch * d
+            load_rows(record, &tile, code, flips, link.levels, first, n, <st_census *>(sums + 1))
+            first += n
+            n = padded(n)
+            run.combine(index, tile.columns, parameters, p, parameters[p], n)
+            run.link(&link, order, &rows, n, &own)
+            if order >= ST_SCORE:
+                run.project(into, tile.columns, p, rows.slope, n)
+                for i in range(variables):
+                    into[p + i] += own.score[i]
+                    own.score[i] = 0
+            if order >= ST_HESSIAN:
+                run.gram(information, d, tile.columns, p, rows.bend[0], tile.spare, n)
+                for i in range(variables):
+                    run.project(information + (p + i) * d, tile.columns, p, rows.bend[i], n)
+    close_tile(&tile)
+
+    sums[0] += own.value
+    if order >= ST_HESSIAN:
+        for i in range(variables):
+            for j in range(i + 1):
+                information[(p + i) * d + p + j] += own.information[i][j]
+        for i in range(d):
+            for j in range(i):
+                information[j * d + i] = information[i * d + j]
+    return 0
+
+
+cdef class Link:
+    """A sensor as the kernels see it; `st_link` in scantid.h gives the fields' meaning."""
+
+    cdef st_link link
+    cdef object arguments
+
+    def __cinit__(self, st_link_kind kind, int levels, bint logistic, bint one_is_below,
+                  bint with_own, table):
+        cdef const double[::1] entries = table
+        needed = {TABLE_FLIPS: ST_CURVE_PIECES * ST_CURVE_TERMS, CODES: levels + 1, SQUARES: levels}
+        if entries.shape[0] != needed.get(kind, 0) or levels < 2:
+            raise ValueError("the table does not fit the link")
+        self.arguments = kind, levels, logistic, one_is_below, with_own, table
+        self.link.kind, self.link.levels, self.link.logistic = kind, levels, logistic
+        self.link.one_is_below, self.link.with_own = one_is_below, with_own
+        self.link.table = &entries[0] if entries.shape[0] else NULL
+
+    def __reduce__(self):
+        return Link, self.arguments
+
+
+cdef class Readings:
+    """Columns, with a reading for each row and perhaps a weight and a flip rate."""
+
+    cdef Record record
+    cdef object held
+
+    def __cinit__(self, Columns columns not None, readings, weights, flips):
+        self.held = columns, readings, weights, flips
+        self.record.matrix = &columns.matrix
+        describe(&self.record.readings, readings, columns.matrix.length)
+        if weights is not None:
+            describe(&self.record.weights, weights, columns.matrix.length)
+        if flips is not None:
+            describe(&self.record.flips, flips, columns.matrix.length)
+
+    def add(self, const long long[:, ::1] bounds, Link link not None, st_order order,
+            const double[:, ::1] points, double[:, ::1] sums, Py_ssize_t batch=0,
+            Py_ssize_t batch_origin=0):
+        """Add the rows in `bounds` at each parameter vector in `points` to its row of `sums`.
+
+        With batches, the score is left for the caller to add up from the batch scores.
+        """
+        cdef const Matrix *matrix = self.record.matrix
+        cdef Py_ssize_t k, d = matrix.n_columns + 3, count = bounds.shape[0]
+        cdef Py_ssize_t needed = HEAD + d + (d * d if order >= ST_HESSIAN else 0)
+        cdef int status = 0
+        if count == 0 or bounds.shape[1] != 2:
+            raise ValueError("expected starts and stops")
+        for k in range(count):
+            if bounds[k, 0] < max(matrix.origin, batch_origin) or (
+                    bounds[k, 1] > min(matrix.origin + matrix.length, bounds[count - 1, 1])):
+                raise ValueError("rows out of range")
+        if batch:
+            needed = HEAD + d * (d + 2 + (bounds[count - 1, 1] - 1 - batch_origin) // batch)
+        if points.shape[1] != d or sums.shape[0] != points.shape[0] or sums.shape[1] < needed:
+            raise ValueError("the parameters or the sums have the wrong shape")
+        with nogil:
+            for k in range(points.shape[0]):
+                status |= add_likelihood(
+                    &self.record, Spans(&bounds[0, 0], count, batch, batch_origin), link.link,
+                    order, &points[k, 0], &sums[k, 0])
+        if status:
+            raise MemoryError

@@ -1,0 +1,37 @@
+from scantid._kernels.isa cimport column, st_signal
+
+
+# One signal, and the columns signal[k - delay], ..., signal[k - delay - taps + 1] of row k.
+cdef struct Input:
+    st_signal signal
+    Py_ssize_t taps, delay
+    Py_ssize_t abreast  # how many one-tap inputs, from this one on, lie side by side in memory
+
+# The matrix that is never built. Samples `origin` to `origin + length` are at hand; the others
+# read as 0 or, with `pad_with_centre`, as the input's centre.
+cdef struct Matrix:
+    Input *inputs
+    const double *centres
+    Py_ssize_t n_inputs, n_columns, origin, length
+    bint pad_with_centre
+
+# Up to ST_TILE centred rows of a Matrix, and room for a pass to work in.
+cdef struct Tile:
+    void *memory
+    column *columns
+    double *samples
+    double *weight
+    double *spare  # at least 4 * ST_TILE
+    double *work   # the caller's own columns, ST_TILE apart
+
+
+cdef int open_tile(Tile *tile, const Matrix *matrix, Py_ssize_t work_columns) noexcept nogil
+cdef void close_tile(Tile *tile) noexcept nogil
+cdef bint load_tile(Tile *tile, const Matrix *matrix, Py_ssize_t first, Py_ssize_t n) noexcept nogil
+cdef int describe(st_signal *signal, object array, Py_ssize_t length) except -1
+
+
+cdef class Columns:
+    cdef Matrix matrix
+    cdef object arrays
+    cdef const double[::1] centres

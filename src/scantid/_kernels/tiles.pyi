@@ -1,0 +1,17 @@
+from collections.abc import Sequence
+
+from scantid._arrays import Array, Floats
+
+def readable(array: Array) -> bool: ...
+
+class Columns:
+    def __init__(
+        self,
+        arrays: Sequence[Array],
+        origin: int,
+        taps: Sequence[int],
+        delays: Sequence[int],
+        centres: Floats,
+        pad_with_centre: bool = False,
+    ) -> None: ...
+    def multiply(self, first: int, factors: Floats, out: Floats) -> None: ...

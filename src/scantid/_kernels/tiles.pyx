@@ -1,0 +1,172 @@
+"""Tiles of a matrix whose columns are signals at shifted addresses.
+
+Row k, column j of an input is ``signal[k - delay - j] - centre``. A plain matrix has one tap
+per input.
+"""
+
+from cpython.buffer cimport PyBUF_RECORDS_RO, PyBuffer_Release, PyObject_GetBuffer
+from libc.stdlib cimport calloc, free
+from libc.string cimport memcpy
+
+from scantid._kernels.isa cimport *
+
+cdef dict TYPE_OF = {"f8": ST_F64, "f4": ST_F32, "i1": ST_I8, "u1": ST_U8, "b1": ST_U8,
+                     "i2": ST_I16, "u2": ST_U16, "i4": ST_I32, "i8": ST_I64}
+
+
+def readable(array):
+    """Whether the kernels can read `array` where it lies."""
+    return array.dtype.isnative and array.dtype.str[1:] in TYPE_OF and array.flags.aligned
+
+
+cdef int describe(st_signal *signal, object array, Py_ssize_t length) except -1:
+    """Point at a vector, or a matrix's first column. The caller keeps `array` alive."""
+    cdef Py_buffer view
+    if not readable(array) or len(array) != length:
+        raise ValueError(f"expected {length} aligned native numbers")
+    signal.type = TYPE_OF[array.dtype.str[1:]]
+    PyObject_GetBuffer(array, &view, PyBUF_RECORDS_RO)
+    signal.data = <const char *>view.buf
+    signal.stride = view.strides[0]
+    PyBuffer_Release(&view)
+    return 0
+
+
+cdef inline Py_ssize_t pitch_of(Py_ssize_t taps) noexcept nogil:
+    return ST_TILE + padded(taps - 1) + ST_PAD
+
+
+cdef inline Py_ssize_t copies_of(Py_ssize_t taps) noexcept nogil:
+    """Many taps get a copy of their signal at each shift, so that every load is aligned."""
+    return kernels().lanes if taps > 8 else 1
+
+
+cdef int open_tile(Tile *tile, const Matrix *matrix, Py_ssize_t work_columns) noexcept nogil:
+    cdef Py_ssize_t i, j, shift, taps, size = 0, spare = 4 * ST_TILE
+    for i in range(matrix.n_inputs):
+        taps = matrix.inputs[i].taps
+        size += copies_of(taps) * pitch_of(taps)
+        spare = max(spare, pitch_of(taps) + ST_PAD)
+    size += spare + (1 + work_columns) * ST_TILE
+    tile.memory = calloc(size + matrix.n_columns + work_columns + ST_PAD, sizeof(double))
+    if tile.memory == NULL:
+        return -1
+    tile.weight = <double *>((<size_t>tile.memory + 63) // 64 * 64)
+    tile.work = tile.weight + ST_TILE
+    tile.spare = tile.work + work_columns * ST_TILE
+    tile.samples = tile.spare + spare
+    tile.columns = <column *>(tile.weight + size)
+
+    cdef double *samples = tile.samples
+    cdef column *columns = tile.columns
+    for i in range(matrix.n_inputs):
+        taps = matrix.inputs[i].taps
+        for j in range(taps):
+            shift = (taps - 1 - j) % copies_of(taps)
+            columns[j] = samples + shift * pitch_of(taps) + (taps - 1 - j - shift)
+        columns += taps
+        samples += copies_of(taps) * pitch_of(taps)
+    for j in range(work_columns):
+        columns[j] = tile.work + j * ST_TILE
+    return 0
+
+
+cdef void close_tile(Tile *tile) noexcept nogil:
+    free(tile.memory)
+
+
+cdef inline bint load_signal(double *out, const Matrix *matrix, Py_ssize_t i, Py_ssize_t first,
+                             Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t k, begin = min(max(-first, 0), n)
+    cdef Py_ssize_t end = max(min(matrix.length - first, n), begin)
+    cdef double centre = matrix.centres[i], outside = 0 if matrix.pad_with_centre else -centre
+    for k in range(begin):
+        out[k] = outside
+    for k in range(end, n):
+        out[k] = outside
+    return end > begin and kernels().load(
+        out + begin, matrix.inputs[i].signal, first + begin, end - begin, centre)
+
+
+cdef bint load_tile(Tile *tile, const Matrix *matrix, Py_ssize_t first, Py_ssize_t n) noexcept nogil:
+    """Load n rows, and zero the weight of those that are not finite. True on an infinity."""
+    cdef Py_ssize_t i = 0, j, taps, pitch, width, start
+    cdef double *samples = tile.samples
+    cdef const Input *source
+    cdef bint broken, infinite = False
+    while i < matrix.n_inputs:
+        source = &matrix.inputs[i]
+        taps, pitch, width = source.taps, pitch_of(source.taps), source.abreast
+        start = first - source.delay - (taps - 1) - matrix.origin
+        if width > 1 and 0 <= start <= matrix.length - n:
+            broken = kernels().load_rows(samples, pitch, source.signal, width, start, n,
+                                         matrix.length, matrix.centres + i)
+        else:
+            width = 1
+            broken = load_signal(samples, matrix, i, start, n + taps - 1)
+        if broken:
+            for j in range(width):
+                infinite |= kernels().scrub(samples + j * pitch, taps, tile.weight, tile.spare,
+                                            padded(n))
+        for j in range(1, copies_of(taps)):
+            memcpy(samples + j * pitch, samples + j, (n + taps - 1 - j) * sizeof(double))
+        samples += width * copies_of(taps) * pitch
+        i += width
+    return infinite
+
+
+cdef class Columns:
+    """Vectors and matrices of equal length, whose first row is sample `origin` of a record.
+
+    `taps`, `delays` and `centres` have an entry for each column of each array.
+    """
+
+    def __cinit__(self, arrays, Py_ssize_t origin, taps, delays, const double[::1] centres,
+                  bint pad_with_centre=False):
+        cdef Py_ssize_t i = 0, j, width, n_inputs = centres.shape[0]
+        cdef Py_ssize_t sideways
+        cdef Input *source
+        widths = [array.shape[1] if array.ndim == 2 else 1 for array in arrays]
+        if not sum(widths) == len(taps) == len(delays) == n_inputs or min(taps) < 1:
+            raise ValueError("expected positive taps, a delay and a centre for each input")
+        self.arrays, self.centres = arrays, centres
+        self.matrix = Matrix(<Input *>calloc(n_inputs, sizeof(Input)), &centres[0], n_inputs,
+                             sum(taps), origin, len(arrays[0]), pad_with_centre)
+        if self.matrix.inputs == NULL:
+            raise MemoryError
+        for array, width in zip(arrays, widths):
+            source = &self.matrix.inputs[i]
+            describe(&source.signal, array, self.matrix.length)
+            sideways = array.strides[1] if width > 1 else 0
+            in_rows = (sideways == array.itemsize and source.signal.stride >= width * sideways
+                       and max(taps[i:i + width]) == 1 and len(set(delays[i:i + width])) == 1)
+            for j in range(width):
+                source[j] = Input(source.signal, taps[i + j], delays[i + j],
+                                  width - j if in_rows else 1)
+                source[j].signal.data += j * sideways
+            i += width
+
+    def __dealloc__(self):
+        free(self.matrix.inputs)
+
+    def multiply(self, Py_ssize_t first, const double[::1] factors, double[::1] out):
+        """Write row(first + k) . factors to out[k]; NaN for a row that is not finite."""
+        cdef Tile tile
+        cdef Py_ssize_t k, n, done = 0
+        cdef double nan = float("nan")
+        if factors.shape[0] != self.matrix.n_columns:
+            raise ValueError("expected a factor for each column")
+        if open_tile(&tile, &self.matrix, 1) < 0:
+            raise MemoryError
+        with nogil:
+            while done < out.shape[0]:
+                n = min(<Py_ssize_t>ST_TILE, out.shape[0] - done)
+                for k in range(n):
+                    tile.weight[k] = 1
+                load_tile(&tile, &self.matrix, first + done, n)
+                kernels().combine(tile.work, tile.columns, &factors[0], factors.shape[0], 0,
+                                  padded(n))
+                for k in range(n):
+                    out[done + k] = tile.work[k] if tile.weight[k] else nan
+                done += n
+        close_tile(&tile)

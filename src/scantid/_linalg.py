@@ -1,0 +1,68 @@
+"""Small symmetric systems, judged after scaling so that the parameters' units do not matter."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from scantid._arrays import Floats
+
+# Sums of products are good to about 1e-15, so smaller pivots and eigenvalues are rounding.
+LEAST_PIVOT, LEAST_EIGENVALUE = 1e-14, 1e-13
+
+
+@functools.cache
+def _lapack() -> Any:
+    from scipy.linalg import lapack
+
+    return lapack
+
+
+class Cholesky:
+    """A matrix with its upper Cholesky factor, of use if `definite` is true."""
+
+    __slots__ = ("definite", "matrix", "pivot", "root")
+
+    def __init__(self, matrix: Floats) -> None:
+        self.matrix = matrix
+        self.root, failure = _lapack().dpotrf(matrix)
+        self.pivot = 0.0 if failure else min((self.root.diagonal() ** 2 / matrix.diagonal()).tolist())
+        self.definite = self.pivot > LEAST_PIVOT
+
+    def solve(self, right: Floats) -> Floats:
+        """The inverse times `right`."""
+        solution: Floats = _lapack().dpotrs(self.root, right)[0]
+        return solution
+
+    def inverse(self) -> Floats:
+        """The whole inverse."""
+        upper: Floats = _lapack().dpotri(self.root)[0]
+        inverse = upper + upper.T
+        inverse.flat[:: len(upper) + 1] /= 2
+        return inverse
+
+
+def spectrum(matrix: Floats) -> tuple[Floats, Floats, Floats]:
+    """Eigenvalues, eigenvectors and the scale of ``matrix / outer(scale, scale)``."""
+    scale = np.sqrt(np.abs(matrix.diagonal()))
+    scale[scale < 1e-150] = 1
+    values, vectors = np.linalg.eigh(matrix / scale / scale[:, None])
+    return values, vectors, scale
+
+
+def made_definite(matrix: Floats) -> Cholesky:
+    """The matrix with its eigenvalues mirrored and lifted until it is positive definite."""
+    values, vectors, scale = spectrum(matrix)
+    sizes = np.abs(values)
+    root = vectors * np.sqrt(np.maximum(sizes, 1e-10 * max(sizes.max(), 1))) * scale[:, None]
+    return Cholesky(root @ root.T)
+
+
+def rank(gram: Floats) -> int:
+    """The rank of a Gram matrix."""
+    if Cholesky(gram).pivot > 1e-6:
+        return len(gram)
+    values = spectrum(gram)[0]
+    return int((values > LEAST_EIGENVALUE * values[-1]).sum())

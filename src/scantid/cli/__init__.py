@@ -1,0 +1,82 @@
+"""The ``scantid`` command: a module for each subcommand, and the file reader."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import re
+import sys
+import warnings
+from collections.abc import Sequence
+
+import scantid
+from scantid.cli import demo, fit, info
+
+COMMANDS = (demo, fit, info)
+BAD_INPUT, INTERRUPTED = 2, 130
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command line, and return its exit status."""
+    parser = argparse.ArgumentParser(
+        prog="scantid",
+        description="System identification from scant observations.",
+        epilog="example:\n  scantid demo",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=f"scantid {scantid.__version__}")
+    subparsers = parser.add_subparsers(metavar="COMMAND", required=True)
+    for command in COMMANDS:
+        name = command.__name__.rpartition(".")[2]
+        subparser = subparsers.add_parser(
+            name,
+            help=command.HELP,
+            description=command.HELP,
+            epilog=f"example:\n  scantid {name} {command.EXAMPLE}",
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+        )
+        command.configure(subparser)
+        subparser.set_defaults(run=command.run)
+    options = parser.parse_args(_joined(sys.argv[1:] if arguments is None else arguments))
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", scantid.FitWarning)
+        warnings.showwarning = lambda message, *_, **__: _tell(f"warning: {_in_options(message)}")
+        try:
+            return int(options.run(options))
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 0
+        except OSError as error:
+            _tell(f"{error.filename}: {error.strerror}." if error.filename else str(error))
+        except (ValueError, TypeError, ImportError, MemoryError) as error:
+            _tell(_in_options(error))
+        except KeyboardInterrupt:
+            return INTERRUPTED
+    return BAD_INPUT
+
+
+def _joined(arguments: Sequence[str]) -> list[str]:
+    """Attach values such as -1,0,1 or -1e-3 to their option, lest they be taken for options."""
+    joined: list[str] = []
+    for word in arguments:
+        if joined and re.fullmatch(r"--[\w-]+", joined[-1]) and re.match(r"-(\.?\d|inf)", word):
+            joined[-1] += f"={word}"
+        else:
+            joined.append(word)
+    return joined
+
+
+def _in_options(message: object) -> str:
+    """A library message, with Python's keywords spelled as options."""
+    text = str(message).replace("prior=Ridge(...)", "--ridge").replace("within=Ball(...)", "--ball")
+    text = text.replace("within= and prior=", "--ball and --ridge").replace("flips= ", "--flips ")
+    return re.sub(
+        r"(?<!/ )\b(one_means|noise_scale|max_iter|max_lag|max_taps|samples_per_symbol|nonlinear_taps)\b",
+        lambda match: "--" + match[0].replace("_", "-"),
+        text,
+    )
+
+
+def _tell(message: str) -> None:
+    print(f"scantid: {message}", file=sys.stderr)

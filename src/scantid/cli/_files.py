@@ -1,0 +1,115 @@
+"""Columns from any of the files that the commands read."""
+
+from __future__ import annotations
+
+import argparse
+import io
+import re
+import sys
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from scantid._arrays import Array
+from scantid.cli._columns import check_even, find, is_time
+
+
+@contextmanager
+def open_file(options: argparse.Namespace, wanted: Sequence[str | None]) -> Iterator[list[Array]]:
+    """The wanted columns; None stands for the only one. An error inside names the file and line."""
+    path, suffix = options.file, Path(options.file).suffix.lower()
+    line_of: Callable[[int], int] | None = None
+    with ExitStack() as files:
+        try:
+            if suffix in LOADERS:
+                columns, time = _from_variables(_load(path, suffix), wanted)
+            else:
+                from scantid.cli._table import Table
+
+                stream = sys.stdin.buffer if path == "-" else files.enter_context(open(path, "rb"))
+                seekable = stream if path != "-" and stream.seekable() else io.BytesIO(stream.read())
+                table = Table(seekable, options.decimal)
+                line_of = table.line_of
+                columns, time = table.read(wanted, with_time=not options.ignore_time)
+            if time and not options.ignore_time:
+                check_even(*time)
+            yield columns
+        except (ValueError, TypeError) as error:
+            message = re.sub(r"\brow (\d+)", lambda row: _place(int(row[1]), line_of), str(error))
+            raise ValueError(f"{'standard input' if path == '-' else path}: {message}") from None
+
+
+def _place(row: int, line_of: Callable[[int], int] | None) -> str:
+    return f"line {line_of(row)}" if line_of else f"sample {row + 1}"
+
+
+def _npz(path: str) -> dict[str, Any]:
+    with np.load(path, allow_pickle=False) as archive:
+        return dict(archive)
+
+
+def _mat(path: str) -> dict[str, Any]:
+    from scipy.io import loadmat
+
+    return dict(loadmat(path))
+
+
+def _wav(path: str) -> dict[str, Any]:
+    from scipy.io import wavfile
+
+    samples = wavfile.read(path)[1]
+    return {"": samples.astype(np.int16) - 128 if samples.dtype == np.uint8 else samples}
+
+
+LOADERS: dict[str, Callable[[str], dict[str, Any]]] = {
+    ".npy": lambda path: {"": np.lib.format.open_memmap(path, mode="r")},
+    ".npz": _npz,
+    ".mat": _mat,
+    ".wav": _wav,
+}
+
+
+def _load(path: str, suffix: str) -> dict[str, Any]:
+    open(path, "rb").close()  # a missing file is not a damaged one
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return LOADERS[suffix](path)
+    except NotImplementedError:
+        raise ValueError("MATLAB 7.3 files cannot be read. Save it with -v7.") from None
+    except Exception as error:  # each library has errors of its own for a damaged file
+        raise ValueError(f"This is not a readable {suffix} file of numbers: {error}") from None
+
+
+def _from_variables(
+    variables: Mapping[str, Any], wanted: Sequence[str | None]
+) -> tuple[list[Array], tuple[str, Array] | None]:
+    columns: dict[str, Array] = {}
+    for name, array in variables.items():
+        if not isinstance(array, np.ndarray) or array.size < 2:
+            continue
+        if array.dtype.names:
+            columns |= {field: array[field] for field in array.dtype.names}
+        elif array.dtype.kind in "biufc" and array.squeeze().ndim == 1:
+            columns[name or "1"] = array.squeeze()
+        elif array.dtype.kind in "biufc" and array.ndim == 2:
+            signals = array.T if len(array) >= array.shape[1] else array
+            columns |= {f"{name}:{i + 1}".lstrip(":"): each for i, each in enumerate(signals)}
+    columns = {name: each for name, each in columns.items() if each.ndim == 1}
+    names, arrays = list(columns), list(columns.values())
+    places = [find(name, [names], range(len(names))) for name in wanted]
+    for place in places:
+        if len(arrays[place]) != len(arrays[places[0]]):
+            raise ValueError(
+                f"{names[place]} has {len(arrays[place])} samples, but {names[places[0]]} has "
+                f"{len(arrays[places[0]])}."
+            )
+    times = [
+        (name, array)
+        for i, (name, array) in enumerate(columns.items())
+        if is_time(name) and i not in places and len(array) == len(arrays[places[0]])
+    ]
+    return [arrays[place] for place in places], times[0] if times else None

@@ -1,0 +1,67 @@
+"""Options and output that the commands share."""
+
+from __future__ import annotations
+
+import argparse
+import dataclasses
+import json
+import math
+import sys
+from typing import Any
+
+import numpy as np
+
+DOUBTFUL = 3  # the exit status of a result that is not converged or not trusted
+LONG_WORK = 5_000_000  # samples
+
+
+def numbers(text: str) -> list[float]:
+    """Parse a comma-separated list."""
+    return [float(word) for word in text.split(",")]
+
+
+def add_file(parser: argparse.ArgumentParser) -> None:
+    """Add the input file and its options."""
+    parser.add_argument(
+        "file", metavar="FILE", help="a text table, .npy, .npz, .mat or .wav; - is standard input"
+    )
+    group = parser.add_argument_group(
+        "reading", "COL is a column's name, its number from 1, or a variable (NAME, or NAME:2)."
+    )
+    group.add_argument("--ignore-time", action="store_true", help="accept uneven sampling")
+    group.add_argument("--decimal", choices=[".", ","], metavar="MARK", help="a table's: . or ,")
+
+
+def add_output(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
+    """Add the options that say where a result goes, and how it is computed."""
+    group = parser.add_argument_group("output")
+    group.add_argument("--json", action="store_true", help="print one JSON object")
+    group.add_argument("--workers", type=int, metavar="N", help="threads (default: all CPUs)")
+    return group
+
+
+def team(options: argparse.Namespace, work: float) -> dict[str, Any]:
+    """The `workers` and `progress` keywords, for about `work` samples."""
+    return {"workers": options.workers, "progress": work > LONG_WORK and sys.stderr.isatty()}
+
+
+def emit(result: Any, options: argparse.Namespace, *, sound: bool = True) -> int:
+    """Print a result, and return the exit status."""
+    print(json.dumps(_plain(result), allow_nan=False) if options.json else result.summary())
+    return 0 if sound else DOUBTFUL
+
+
+def _plain(value: Any) -> Any:
+    """Strict JSON: what is not finite is null, and a complex number is [real, imaginary]."""
+    if dataclasses.is_dataclass(value):
+        names = [field.name for field in dataclasses.fields(value)]
+        return {name: _plain(getattr(value, name)) for name in names if not name.startswith("_")}
+    if isinstance(value, np.ndarray):
+        if value.dtype.kind == "c":
+            value = np.stack([value.real, value.imag], axis=-1)
+        return (value if np.isfinite(value).all() else np.where(np.isfinite(value), value, None)).tolist()
+    if isinstance(value, dict):
+        return {name: _plain(entry) for name, entry in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(entry) for entry in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,125 @@
+"""``scantid fit``."""
+
+from __future__ import annotations
+
+import argparse
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from scantid import lags
+from scantid import quantized as qz
+from scantid.cli import _options
+from scantid.cli._files import open_file
+from scantid.cli._options import numbers
+
+HELP = "Estimate FIR taps from an input and the readings of a coarse, faulty sensor."
+EXAMPLE = "run.csv --input heater --output hot --taps 20 --one-means above"
+
+
+def count_or_auto(text: str) -> int | None:
+    """Parse --taps."""
+    return None if text.lower() == "auto" else int(text)
+
+
+def rates(text: str) -> list[float | None]:
+    """Parse --asymmetric."""
+    first, second = text.lower().split(",")
+    return [None if word.strip() == "auto" else float(word) for word in (first, second)]
+
+
+def pair(text: str) -> list[float]:
+    """Parse two numbers."""
+    first, second = numbers(text)
+    return [first, second]
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    """Add the options."""
+    _options.add_file(parser)
+    add = parser.add_argument_group("system").add_argument
+    add("--input", action="append", required=True, metavar="COL", help="repeat for several")
+    add("--output", required=True, metavar="COL", help="the bits, or a quantizer's codes")
+    add("--taps", type=count_or_auto, required=True, metavar="N|auto", help="for each input")
+    add("--max-taps", type=int, default=32, metavar="N", help="for --taps auto (default: 32)")
+    add("--delay", type=int, default=0, metavar="D", help="the lag of the first tap")
+    add("--initial", choices=["unknown", "zero"], default="unknown", help="the input's past")
+    add("--weights", metavar="COL", help="how many times each row counts")
+
+    sensor = parser.add_argument_group("sensor", "What is not stated is estimated.")
+    add = sensor.add_mutually_exclusive_group(required=True).add_argument
+    add("--one-means", choices=["above", "below"], help="the side of the threshold that reads 1")
+    add("--edges", type=numbers, metavar="E1,E2,...", help="those of a quantizer")
+    add = sensor.add_mutually_exclusive_group().add_argument
+    add("--threshold", type=float, metavar="C", help="measured from the output at zero input")
+    add("--threshold-column", metavar="COL", help="a threshold for each sample")
+    sensor.add_argument("--noise-scale", type=float, metavar="S")
+    sensor.add_argument("--noise", choices=["normal", "logistic"], default="normal")
+    add = sensor.add_mutually_exclusive_group().add_argument
+    add("--flips", type=float, metavar="Q", help="the chance of a wrong reading")
+    add("--flips-column", metavar="COL", help="that chance for each sample")
+    add("--near-threshold", type=pair, metavar="A,B", help="flips with chance A exp(-B x^2)")
+    add("--asymmetric", type=rates, metavar="Q01,Q10", help="0 to 1 and 1 to 0; either may be auto")
+
+    solver = parser.add_argument_group("solver")
+    add = solver.add_mutually_exclusive_group().add_argument
+    add("--ridge", type=float, metavar="SCALE", help="a prior: taps of about this size")
+    add("--smooth-decay", action="store_true", help="a prior: smooth taps that die away")
+    add = solver.add_mutually_exclusive_group().add_argument
+    add("--box", type=pair, metavar="LOW,HIGH", help="bounds on every tap")
+    add("--ball", type=float, metavar="RADIUS", help="a bound on the taps' norm")
+    solver.add_argument("--method", choices=["newton", "em"], help="default: newton")
+    solver.add_argument("--start", type=numbers, metavar="T1,T2,...")
+    solver.add_argument("--tol", type=float)
+    solver.add_argument("--max-iter", type=int, metavar="N")
+    _options.add_output(parser)
+
+
+def run(options: argparse.Namespace) -> int:
+    """Run the command."""
+    solver = _solver(options)
+    optional = [options.weights, options.threshold_column, options.flips_column]
+    wanted = [*options.input, options.output, *filter(None, optional)]
+    with open_file(options, wanted) as columns:
+        inputs = columns[: len(options.input)]
+        u = inputs[0] if len(inputs) == 1 else np.column_stack(inputs)
+        readings, *rest = columns[len(inputs) :]
+        weights, threshold, flips = (rest.pop(0) if name else None for name in optional)
+        sensor = _sensor(options, threshold, flips)
+        past = {"delay": options.delay, "initial": options.initial}
+        common = {"weights": weights, **_options.team(options, len(u))}
+        if options.taps is None:
+            fit = qz.select_taps(u, readings, sensor, options.max_taps, **past, **common)
+        else:
+            fit = qz.fit(lags(u, options.taps, **past), readings, sensor, **common, **solver)
+    return _options.emit(replace(fit, inputs=tuple(options.input)), options, sound=fit.converged)
+
+
+def _solver(options: argparse.Namespace) -> dict[str, Any]:
+    solver = {name: getattr(options, name) for name in ("method", "start", "tol", "max_iter")}
+    if options.ridge is not None or options.smooth_decay:
+        solver["prior"] = qz.SmoothDecay() if options.smooth_decay else qz.Ridge(options.ridge)
+    if options.box or options.ball is not None:
+        solver["within"] = qz.Box(*options.box) if options.box else qz.Ball(options.ball)
+    solver = {name: value for name, value in solver.items() if value is not None}
+    if solver and options.taps is None:
+        raise ValueError("--taps auto takes no prior, bound or other solver option. Give a number.")
+    return solver
+
+
+def _sensor(options: argparse.Namespace, threshold: Any, flips: Any) -> qz.Comparator | qz.Quantizer:
+    threshold = options.threshold if threshold is None else threshold
+    flips = options.flips if flips is None else flips
+    if options.edges:
+        shaped = options.near_threshold or options.asymmetric or options.noise != "normal"
+        if threshold is not None or shaped:
+            raise ValueError(
+                "--edges takes no threshold, --near-threshold, --asymmetric or --noise logistic."
+            )
+        return qz.Quantizer(options.edges, options.noise_scale, flips)
+    if options.near_threshold:
+        flips = qz.NearThreshold(*options.near_threshold)
+    if options.asymmetric:
+        flips = qz.Asymmetric(*options.asymmetric)
+    return qz.Comparator(options.one_means, threshold, options.noise_scale, flips, options.noise)

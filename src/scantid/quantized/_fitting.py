@@ -1,0 +1,281 @@
+"""`fit`: from the user's options to an objective, a solver and a result."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from scantid._arrays import Floats, as_count, as_finite_vector, as_number, check_choice
+from scantid._blocks import Team
+from scantid._errors import NoFiniteEstimateError, NotIdentifiableError, warn
+from scantid._kernels.likelihood import FISHER, SCORE
+from scantid._lags import as_regressors
+from scantid._linalg import Cholesky
+from scantid.quantized import _em
+from scantid.quantized._constraints import Region
+from scantid.quantized._coordinates import Coordinates, ScaledCoordinates
+from scantid.quantized._estimation import Estimate, estimate
+from scantid.quantized._newton import Outcome, climb
+from scantid.quantized._objective import Objective
+from scantid.quantized._observations import Observations, Sample
+from scantid.quantized._priors import Prior, Ridge, SmoothDecay, StableSpline
+from scantid.quantized._report import report
+from scantid.quantized._result import Fit
+from scantid.quantized._sensors import Sensor, wire
+from scantid.quantized._start import Squares
+from scantid.quantized._wiring import Wiring
+
+NEWTON_STEPS, EM_STEPS = 200, 20_000
+
+
+def fit(
+    regressors: Any,
+    readings: ArrayLike,
+    sensor: Sensor,
+    *,
+    weights: ArrayLike | None = None,
+    within: Region | None = None,
+    prior: Prior | None = None,
+    method: Literal["newton", "em"] = "newton",
+    start: ArrayLike | None = None,
+    tol: float = 1e-6,
+    max_iter: int | None = None,
+    workers: int | None = None,
+    progress: bool = False,
+) -> Fit:
+    """Estimate taps, and whatever the sensor leaves unstated, by maximum likelihood.
+
+    Parameters
+    ----------
+    regressors : Lags, array_like of shape (N, p), or DataFrame
+        Rows that hold a NaN are left out.
+    readings : array_like, shape (N,)
+        Bits (0 and 1, booleans, or -1 and +1) or a `Quantizer`'s codes. NaN is a lost reading.
+    sensor : Comparator or Quantizer
+    weights : array_like, shape (N,), optional
+        Frequencies: a weight of 3 equals three copies of the row.
+    within : Box or Ball, optional
+        A set that holds the taps.
+    prior : Ridge or SmoothDecay, optional
+        A Gaussian prior on the taps. The result is then the posterior's mode.
+    method : {"newton", "em"}
+        ``"em"`` is Algorithm 1 of Guo et al. It needs a fully stated sensor, and is far slower.
+    start : array_like, shape (p,), optional
+        Where EM starts. Newton tries it beside its own start.
+    tol : float
+        The distance from the maximum that counts as converged, relative to ``max(1, |theta|)``
+        with the columns and the noise scaled to 1.
+    max_iter : int, optional
+        By default 200 for Newton and 20,000 for EM.
+    workers : int, optional
+        Threads; by default the CPUs that the process may use. The result does not depend on it.
+    progress : bool
+        Show a progress bar.
+
+    Returns
+    -------
+    Fit
+        The best finite local maximum.
+
+    Raises
+    ------
+    NotIdentifiableError
+        The input is too poor, or the record too short to tell flips from noise.
+    NoFiniteEstimateError
+        The likelihood has no finite maximum.
+    ValueError
+        Bad input, or readings that contradict the stated polarity and threshold.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from scantid import lags, quantized as qz
+    >>> u = np.random.default_rng(0).standard_normal(100_000)
+    >>> sensor = qz.Comparator("below", threshold=1.0, noise_scale=1.0, flips=0.2)
+    >>> bits = qz.simulate(lags(u, 2), [-1, 0.5], sensor, rng=1)
+    >>> qz.fit(lags(u, 2), bits, sensor).theta.round(1)
+    array([-1. ,  0.5])
+    """
+    check_choice(method, "method", ("newton", "em"))
+    matrix = as_regressors(regressors)
+    taps = matrix.shape[1]
+    wiring = wire(sensor, len(matrix), needed_by='method="em"' if method == "em" else None)
+    if not isinstance(within, Region | None):
+        raise TypeError(f"within must be a Box or a Ball, not {type(within).__name__}.")
+    if not isinstance(prior, Prior | None):
+        raise TypeError(f"prior must be Ridge(scale) or SmoothDecay(), not {prior!r}.")
+    if within is not None:
+        within._check(taps)
+    theta = None if start is None else as_finite_vector(start, "start", taps)
+    tol = as_number(tol, "tol", positive=True)
+    limit = None if max_iter is None else as_count(max_iter, "max_iter")
+    with Team(workers, progress) as team:
+        sample = Observations(matrix, readings, wiring, weights).whole(team)
+        problem = Problem(sample, wiring, taps, within, prior, tol)
+        if method == "em":
+            return problem.result(problem.em(theta, limit or EM_STEPS), sensor)
+        found = replace(problem, max_iter=limit or NEWTON_STEPS).newton(theta)
+        if within is None and prior is None:
+            problem.check_stated_polarity(found)
+        return problem.result(found, sensor)
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """A record and a sensor, with `taps` of the columns to be fitted."""
+
+    sample: Sample
+    wiring: Wiring
+    taps: int
+    within: Region | None = None
+    prior: Prior | None = None
+    tol: float = 1e-6
+    max_iter: int = NEWTON_STEPS
+
+    def newton(self, theta: Floats | None = None) -> Estimate:
+        """The best maximum, trying `theta` as a start too."""
+        shaped = self.within is not None or self.prior is not None
+        coordinates = Coordinates(self.sample.source, self.wiring, self.taps, shaped)
+        objective = Objective(self.sample, coordinates, region=self.within)
+        starts: list[Floats] = []
+        if shaped and coordinates.scale_is_free:
+            # The taps' units hang on the noise scale, so first find that roughly.
+            rough = self._solve(Objective(self.sample, coordinates, np.diag(self._weak(coordinates))))
+            s, error = rough.precision_of_noise()
+            if s > 3 * error or self.wiring.has_edges:
+                objective = replace(objective, coordinates=ScaledCoordinates(coordinates, s))
+                u = coordinates.parameters(rough.ascent.z)[0]
+                z = np.concatenate([u[: self.taps] / s, [s], u[self.taps + 2 :]])
+                starts = [self._inside(objective, z)]
+            else:
+                coordinates.relative = True
+        found = self._with_prior(objective, starts)
+        return found if theta is None else self._from(theta, found)
+
+    def em(self, theta: Floats | None, max_iter: int) -> Estimate:
+        """Run the paper's iteration, once Newton's has shown that there is a maximum to reach."""
+        best = self.newton()
+        objective = best.objective
+        squares = Squares(objective)
+        gram = squares.gram if objective.precision is None else squares.gram + objective.precision
+        z = squares.start() if theta is None else objective.coordinates.placed(theta, best.ascent.z)
+        point = objective.at(z + objective.projected(z, np.zeros_like(z), gram)[0], SCORE)
+        if point is None:
+            raise ValueError("The likelihood overflows at start. Give smaller taps.")
+        ascent = _em.iterate(objective, point, gram, self.tol, max_iter)
+        if ascent.outcome is Outcome.CONVERGED and ascent.value < best.ascent.value - 1e-3:
+            warn(
+                f"EM reached a local maximum {best.ascent.value - ascent.value:.3g} below the best "
+                'one in log-likelihood. Use another start, or method="newton".'
+            )
+        return Estimate.of(objective, ascent)
+
+    def result(self, found: Estimate, sensor: Sensor) -> Fit:
+        """The user's view of an estimate, with a warning for what falls short."""
+        coordinates = found.objective.coordinates
+        relative = coordinates.relative
+        if coordinates.scale_is_free and not isinstance(coordinates, ScaledCoordinates):
+            s, error = found.precision_of_noise()
+            relative |= s <= 3 * error and not self.wiring.has_edges
+            if relative:
+                warn(
+                    f"The record does not fix the noise scale (1 / noise_scale = {s:.3g} +- "
+                    f"{error:.3g}), so taps and threshold are in units of the noise. State "
+                    "noise_scale, or move the threshold away from the mean output."
+                )
+        if found.ascent.outcome is not Outcome.CONVERGED:
+            warn(
+                f"The fit did not converge in {len(found.ascent.path) - 1} iterations. Raise "
+                "max_iter or, if the likelihood is too flat or tol too small to locate the "
+                "maximum, use a prior, a smaller within or a larger tol."
+            )
+        return report(found, sensor, relative)
+
+    def check_stated_polarity(self, found: Estimate) -> None:
+        """If the score pulls a stated noise scale towards the wrong sign, test that sign."""
+        wiring, sums = self.wiring, found.final.sums
+        if wiring.noise_scale is None or wiring.threshold is None or wiring.has_edges:
+            return
+        assert sums.matrix is not None
+        model = Cholesky(sums.matrix[:-2, :-2].copy())
+        if not model.definite or sums.score[:-2] @ model.solve(sums.score[:-2]) < 36:
+            return
+        freed = replace(wiring, noise_scale=None)
+        coordinates = Coordinates(self.sample.source, freed, self.taps, False)
+        basis = coordinates.basis
+        model = Cholesky(basis.T @ sums.matrix @ basis)
+        if coordinates.scale_is_free and model.definite:
+            step = model.solve(sums.score @ basis)
+            if coordinates.parameters(step)[0][self.taps] < -0.5 / wiring.noise_scale:
+                try:
+                    self._solve(Objective(self.sample, coordinates), errors=6)
+                except (NoFiniteEstimateError, NotIdentifiableError):
+                    return
+
+    def _solve(self, objective: Objective, starts: Sequence[Floats] = (), errors: int = 3) -> Estimate:
+        """Maximise, and refuse a noise scale that is negative by `errors` standard errors."""
+        fresh = not isinstance(objective.coordinates, ScaledCoordinates)
+        found = estimate(objective, self.tol, self.max_iter, starts, fresh)
+        if objective.coordinates.scale_is_free:
+            s, error = found.precision_of_noise()
+            if s < -errors * error:
+                raise ValueError(
+                    f"The readings contradict the sensor: they need a negative noise scale "
+                    f"(1 / noise_scale = {s:.3g} +- {error:.3g}). Either one_means is the wrong "
+                    "way round, or the threshold has the wrong sign, or the output has an offset "
+                    "at zero input; for an offset, leave the threshold unstated."
+                )
+        return found
+
+    def _weak(self, coordinates: Coordinates) -> Floats:
+        """The precisions of a prior that lets each tap move the index by about 3."""
+        if not coordinates.units.all():
+            Squares(Objective(self.sample, coordinates))
+        units = coordinates.units[: self.taps]
+        return (np.where(units, units, 1) / 3) ** 2
+
+    def _with_prior(self, objective: Objective, starts: list[Floats]) -> Estimate:
+        if isinstance(self.prior, Ridge):
+            objective = replace(objective, precision=np.eye(self.taps) / self.prior.scale**2)
+        if not isinstance(self.prior, SmoothDecay):
+            return self._solve(objective, starts)
+
+        p, matrix = self.taps, self.sample.source.matrix
+        taps = matrix.taps if matrix.in_time_order else p
+        sizes = self._weak(objective.coordinates).reshape(-1, taps).mean(1) ** -0.5 / 4
+        spline = StableSpline(sizes, taps)
+        for _ in range(30):
+            precision = spline.precision()
+            found = self._solve(replace(objective, precision=precision), starts)
+            z = found.ascent.z
+            starts, point = [z], objective.at(z, FISHER)
+            assert point is not None and point.matrix is not None
+            # The sensor's unknowns are integrated out, bar a rate that sits at 0.
+            rest = [i for i in range(p, len(z)) if i < objective.coordinates.linear or z[i] > 0]
+            cross = point.matrix[:p, rest]
+            follow = np.linalg.lstsq(point.matrix[np.ix_(rest, rest)], cross.T)[0]
+            information = point.matrix[:p, :p] - cross @ follow
+            if spline.adapt(information, point.score[:p] + information @ z[:p]) < 0.003:
+                break
+        return found
+
+    def _from(self, theta: Floats, found: Estimate) -> Estimate:
+        """The ascent from the user's start, unless `found` is a better maximum."""
+        objective = found.objective
+        z = self._inside(objective, objective.coordinates.placed(theta, found.ascent.z))
+        ascent = climb(objective, z, self.tol, self.max_iter)
+        if ascent is None:
+            raise ValueError("The likelihood overflows at start. Give smaller taps.")
+        as_high = ascent.value > found.ascent.value - 1e-6 - 1e-12 * abs(ascent.value)
+        if as_high and ascent.outcome is Outcome.CONVERGED:
+            return Estimate.of(objective, ascent)
+        found.ascent.path.insert(0, ascent.path[0])
+        return found
+
+    @staticmethod
+    def _inside(objective: Objective, z: Floats) -> Floats:
+        return z + objective.projected(z, np.zeros_like(z), np.eye(len(z)))[0]

@@ -1,0 +1,185 @@
+"""Safeguarded Newton ascent to the nearest maximum."""
+
+from __future__ import annotations
+
+import enum
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from scantid._arrays import Floats
+from scantid._kernels.likelihood import FISHER, HESSIAN, SCORE
+from scantid._linalg import spectrum
+from scantid.quantized._objective import Objective, Point
+
+ROUNDING = 1e-13  # of a log-likelihood, relative to its size
+NEAR = 1e-4  # a covariance taken this close to the maximum serves for it
+
+
+class Outcome(enum.Enum):
+    """Why an ascent ended."""
+
+    CONVERGED = enum.auto()
+    UNFINISHED = enum.auto()
+    RUNAWAY = enum.auto()
+
+
+@dataclass(eq=False)
+class Ascent:
+    """A path uphill, as (z, value) pairs.
+
+    Attributes
+    ----------
+    curvature : ndarray
+        The last matrix that steps were taken with.
+    final : Point or None
+        A pass near the end that holds what the covariance needs.
+    direction : ndarray or None
+        Where z was heading when the objective went flat.
+    first_gain : float
+        Twice the rise that the first step promised.
+    """
+
+    path: list[tuple[Floats, float]]
+    curvature: Floats
+    outcome: Outcome = Outcome.UNFINISHED
+    final: Point | None = None
+    direction: Floats | None = None
+    first_gain: float = field(default=math.nan)
+
+    @property
+    def z(self) -> Floats:
+        """The last point."""
+        return self.path[-1][0]
+
+    @property
+    def value(self) -> float:
+        """The last value."""
+        return self.path[-1][1]
+
+
+def climb(
+    objective: Objective, z: Floats, tol: float, max_iter: int, curvature: Floats | None = None
+) -> Ascent | None:
+    """Climb from z, if it is a valid point, until the distance left is under `tol`.
+
+    Given the `curvature` of a subsample, steps reuse it for as long as they shrink fast, and the
+    pass that is likely to be the last one takes the covariance along.
+    """
+    distance, thrifty = objective.coordinates.distance, curvature is not None
+    point = objective.at(z, SCORE if thrifty else HESSIAN)
+    if point is None:
+        return None
+    ascent = Ascent([(z, point.value)], point.matrix if curvature is None else curvature)  # type: ignore[arg-type]
+    before, stalls = None, 0
+    for _ in range(max_iter):
+        if point.order == HESSIAN and point.matrix is not None:
+            ascent.curvature = point.matrix
+        step, concave, ratio = _next_step(objective, ascent, point, before)
+        size, gain = distance(step, point.z), float(point.score @ step)
+        height = 1 + abs(point.value)
+        if before is None:
+            ascent.first_gain = gain
+
+        shrink = 3 * ratio  # a bound on the next step over this one
+        left_little = size * shrink < tol and gain * shrink**2 < tol + tol**2 * height * len(z)
+        if concave and ((shrink < 1 and left_little) or (size < tol and gain < 1e-20 * height)):
+            ascent.path.append((point.z + step, point.value + gain / 2))
+            ascent.outcome = Outcome.CONVERGED
+            break
+
+        flat = point.order == HESSIAN and gain < 1e-8 + ROUNDING * height
+        stalls = stalls + 1 if flat and (ratio > 0.3 or not concave) else 0
+        if stalls == 3:
+            if ascent.direction is not None:
+                ascent.outcome = _stalled(concave, size, tol)
+                break
+            stalls, trial = 0, _escape(objective, ascent, point, step, concave)
+        else:
+            order, final = HESSIAN, False
+            if thrifty and objective.sample.is_whole and concave and size < 0.3:
+                expected = size * (0.1 if before is None else ratio)
+                final = ascent.final is None and expected < min(NEAR, 50 * tol)
+                if before is None or ratio < 0.2:
+                    order = objective.coordinates.wiring.information if final else SCORE
+                final &= order == objective.coordinates.wiring.information
+            trial = _line_search(objective, point, step, min(1, 1.5 / (size or 1)), order, final)
+            if trial is None and point.order == HESSIAN:
+                stalls, trial = 2, point
+                if not flat:
+                    break
+            elif trial is None:
+                trial = objective.at(point.z, HESSIAN) or point
+            elif final:
+                ascent.final = trial
+        before, point = point, trial
+        if point.z is not before.z:
+            ascent.path.append((point.z, point.value))
+    if ascent.final and distance(ascent.z - ascent.final.z, ascent.z) > NEAR:
+        ascent.final = None
+    return ascent
+
+
+def _next_step(
+    objective: Objective, ascent: Ascent, point: Point, before: Point | None
+) -> tuple[Floats, bool, float]:
+    """The step, whether its model is concave, and the share of the way that steps fall short."""
+    z, distance = point.z, objective.coordinates.distance
+    step, concave = objective.step(z, point.score, ascent.curvature)
+    taken = 0.0 if before is None else distance(z - before.z, z)
+    if before is None or taken == 0:
+        return step, concave, 1.0
+    ratio = distance(step, z) / taken
+    if point.order == FISHER and point.matrix is not None:
+        # Fisher's matrix of the whole record is the better curvature if it explains the last step.
+        other, definite = objective.step(z, point.score, point.matrix)
+        retraced = before.z + objective.step(before.z, before.score, point.matrix)[0]
+        miss = distance(retraced - z - other, z) / taken
+        if definite and miss < ratio:
+            ascent.curvature = point.matrix
+            return other, True, miss
+        if distance(other, z) > 3 * distance(step, z):  # the subsample overstates a curvature
+            return step, concave, 1.0
+    return step, concave, ratio
+
+
+def _line_search(
+    objective: Objective, point: Point, step: Floats, share: float, order: int, final: bool
+) -> Point | None:
+    rates = slice(objective.coordinates.linear, None)
+    rise, slack = 1e-4 * float(point.score @ step), ROUNDING * (1 + abs(point.value))
+    for _ in range(60):
+        trial = objective.at(point.z + share * step, order, final=final)
+        if trial is not None and trial.value >= point.value + share * rise - slack:
+            # From a rate of 0 under its maximum, Newton could only double it at every step.
+            fell = zip(point.z[rates], trial.z[rates], trial.score[rates], strict=True)
+            if not any(old > 1e-9 and new == 0 and slope > 0 for old, new, slope in fell):
+                return trial
+        share *= 0.9 if share == 1 and 0 in (point.z + step)[rates] else 0.5
+    return None
+
+
+def _escape(objective: Objective, ascent: Ascent, point: Point, step: Floats, concave: bool) -> Point:
+    """Try once to leave a flat place: a saddle, or the tail of one huge row that hides the rest."""
+    z, coordinates = point.z, objective.coordinates
+    ascent.direction, leap = step, objective.step(z, 200 * point.score, ascent.curvature)[0]
+    if not concave:
+        values, vectors, scale = spectrum(ascent.curvature[: coordinates.linear, : coordinates.linear])
+        weakest = np.zeros(len(z))
+        weakest[: coordinates.linear] = vectors[:, 0] / scale
+        weakest *= math.copysign(0.5, weakest @ (z * coordinates.units**2))
+        weakest /= 2 * coordinates.distance(weakest, z) or 1
+        if values[0] < -1e-6:
+            leap = objective.projected(z, weakest, np.eye(len(z)))[0]
+        if coordinates.distance(step, z) < 1e-4:
+            ascent.direction = weakest if ascent.curvature.any() else z
+    trial = objective.at(z + leap, HESSIAN)
+    rose = trial is not None and trial.value >= point.value - ROUNDING * (1 + abs(point.value))
+    return trial if trial is not None and rose else point
+
+
+def _stalled(concave: bool, size: float, tol: float) -> Outcome:
+    if not concave or size > 1e-4:
+        return Outcome.RUNAWAY
+    return Outcome.CONVERGED if size < tol else Outcome.UNFINISHED

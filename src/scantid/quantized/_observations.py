@@ -1,0 +1,212 @@
+"""A record of regressors and readings, and the likelihood pass over all or part of it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NoReturn
+
+import numpy as np
+
+from scantid._arrays import Array, Floats, Integers, as_vector
+from scantid._blocks import Record, Team, cut, first_row, native, spread
+from scantid._kernels import likelihood as kernel
+from scantid._kernels.tiles import Columns
+from scantid._lags import Lags
+from scantid.quantized._wiring import Wiring
+
+BATCHES = 100
+MOST_GATHERED = 1 << 21  # samples of a subsample that has to be copied
+
+
+@dataclass(slots=True)
+class Sums:
+    """One pass, in the kernel's parameters: a factor per column, an offset and the link's two."""
+
+    value: float
+    weight: float
+    rows: int
+    score: Floats
+    matrix: Floats | None
+    batches: Floats | None
+
+
+def _open(
+    taps: list[int],
+    delays: list[int],
+    centres: Floats,
+    present: list[bool],
+    pieces: Sequence[Array],
+    origin: int,
+) -> kernel.Readings:
+    rest = list(pieces)
+    flips, weights = (rest.pop() if there else None for there in reversed(present))
+    readings = rest.pop()
+    return kernel.Readings(Columns(rest, origin, taps, delays, centres), readings, weights, flips)
+
+
+def _add(
+    readings: kernel.Readings,
+    block: Integers,
+    link: kernel.Link,
+    order: int,
+    points: Floats,
+    size: int,
+    batching: tuple[int, ...],
+) -> Floats:
+    sums = np.zeros((len(points), size))
+    readings.add(block, link, order, points, sums, *batching)
+    return sums
+
+
+class Observations:
+    """Checked inputs. A per-sample threshold is one more column after the regressors'.
+
+    The kernels subtract `centres` from the columns, so that huge offsets do no harm. `spreads`
+    are robust standard deviations, 0 for a column that is mostly constant.
+    """
+
+    def __init__(
+        self, matrix: Lags, readings: Any, wiring: Wiring, weights: Any, *, centred: bool = True
+    ) -> None:
+        self.matrix, self.levels = matrix, wiring.levels
+        self.readings = self._per_row(readings, "readings")
+        self.weights = None if weights is None else self._per_row(weights, "weights")
+        self.first, self.stop = matrix.first_row, len(matrix)
+        if self.first >= self.stop:
+            raise ValueError(
+                f"The record has no usable row: it has {self.stop} samples, and a row needs "
+                f"{matrix.reach + 1}."
+            )
+        extra = [] if wiring.thresholds is None else [wiring.thresholds]
+        signals = [*matrix.signals, *extra]
+        taps = [matrix.taps] * matrix.inputs + [1] * len(extra)
+        delays = [matrix.delay] * matrix.inputs + [0] * len(extra)
+        centres, spreads = _quartiles(signals) if centred else np.zeros((2, len(taps)))
+        self.centres, self.spreads = np.repeat(centres, taps), np.repeat(spreads, taps)
+        optional = [self.weights, wiring.errors.per_sample]
+        opener = partial(_open, taps, delays, centres, [each is not None for each in optional])
+        arrays = [*signals, self.readings, *(each for each in optional if each is not None)]
+        self.record = Record(arrays, opener, before=matrix.reach)
+
+    def _per_row(self, values: Any, name: str) -> Array:
+        vector = as_vector(values, name)
+        if len(vector) != len(self.matrix):
+            raise ValueError(
+                f"There are {len(vector)} {name} for {len(self.matrix)} rows of regressors. "
+                "Give one for each row."
+            )
+        return vector
+
+    def whole(self, team: Team) -> Sample:
+        """All rows."""
+        return Sample(self, team, self.record, np.array([[self.first, self.stop]]))
+
+    def refuse(self) -> NoReturn:
+        """Name the first thing that is wrong, once a pass has met something."""
+        for signal in self.matrix.signals:
+            if bad := first_row(signal, np.isinf):
+                raise ValueError(
+                    f"The regressors hold {bad[1]} in row {bad[0]}. Use NaN for a lost sample."
+                )
+        if self.weights is not None and (
+            bad := first_row(self.weights, lambda w: ~((w >= 0) & np.isfinite(w)))
+        ):
+            raise ValueError(
+                f"weights count rows, so must be finite and not negative; row {bad[0]} is {bad[1]}."
+            )
+        codes = np.arange(-(self.levels == 2), self.levels)
+        if bad := first_row(self.readings, lambda y: ~(np.isin(y, codes) | np.isnan(y))):
+            allowed = "0 and 1, or -1 and +1" if self.levels == 2 else f"codes 0 to {codes[-1]}"
+            raise ValueError(
+                f"readings must be {allowed}, or NaN if lost; row {bad[0]} is {bad[1]}."
+            )
+        minus_one = first_row(self.readings, lambda y: y < 0)
+        zero = first_row(self.readings, lambda y: y == 0)
+        if minus_one and zero:
+            raise ValueError(
+                f"readings hold both -1 (row {minus_one[0]}) and 0 (row {zero[0]}). Use 0 and 1, "
+                "or -1 and +1, and NaN for a lost bit."
+            )
+        raise ValueError("The regressors are too large to add up. Rescale them.")
+
+
+class Sample:
+    """Runs of rows of some observations."""
+
+    def __init__(
+        self, source: Observations, team: Team, record: Record[kernel.Readings], runs: Integers
+    ) -> None:
+        self.source, self._team, self._record, self._runs = source, team, record, runs
+        self.rows = len(runs) * int(runs[0, 1] - runs[0, 0])
+        self.is_whole = len(runs) == 1
+        self._columns = len(source.centres)
+        self._plans: dict[float, Any] = {}
+
+    def part(self, rows: int) -> Sample | None:
+        """About `rows` rows in runs from all over the record, unless too many to copy."""
+        source, record = self.source, self._record
+        length = max(64, min(256, rows // 512 * 8), rows // 8192 * 8)
+        count, start = rows // length, max(source.first, source.matrix.reach)
+        copied = count * (length + source.matrix.reach) * record.width
+        if (copied > MOST_GATHERED and not record.in_place) or source.stop - start < 2 * rows:
+            return None
+        starts = spread(start, source.stop, count, length)
+        return Sample(source, self._team, *record.thinned(starts, length))
+
+    def cost(self, order: int) -> float:
+        """Roughly the nanoseconds that a row takes."""
+        p = self._columns
+        return 1 + p / 25 + self._record.width / 8 + (order >= kernel.HESSIAN) * p * (p + 8) / 120
+
+    def sums(self, link: kernel.Link, order: int, point: Floats, *, batched: bool = False) -> Sums:
+        """A pass at one parameter vector."""
+        d = self._columns + 3
+        batching = (-(-self.rows // BATCHES), self.source.first) if batched else ()
+        size = d + (order >= kernel.HESSIAN) * d * d + batched * BATCHES * d
+        flat = self._pass(link, order, point[None], size, batching)[0]
+        value, weight, rows = flat[:3].tolist()
+        table = flat[kernel.HEAD_SIZE :].reshape(-1, d)
+        batches = table[d + 1 :] if batched else None
+        score = table[0] if batches is None else batches.sum(0)
+        matrix = table[1 : d + 1] if order >= kernel.HESSIAN else None
+        return Sums(value, weight, int(rows), score, matrix, batches)
+
+    def values(self, link: kernel.Link, points: Floats) -> Floats:
+        """The log-likelihood at each of several parameter vectors."""
+        return self._pass(link, kernel.VALUE, points, self._columns + 3, ())[:, 0]
+
+    def _pass(
+        self, link: kernel.Link, order: int, points: Floats, size: int, batching: tuple[int, ...]
+    ) -> Floats:
+        blocks = self._blocks(self.cost(order) * len(points))
+        size += kernel.HEAD_SIZE
+        sums = self._record.sum(self._team, _add, blocks, link, order, points, size, batching)
+        minus_ones, zeros, invalid = sums[0, 3 : kernel.HEAD_SIZE].tolist()
+        if invalid or (minus_ones and zeros):
+            self.source.refuse()
+        return sums
+
+    def _blocks(self, cost: float) -> Any:
+        if cost not in self._plans:
+            if self.is_whole:
+                blocks = list(self._record.cut(*self._runs[0].tolist(), cost, least=512))
+            else:
+                groups = cut(0, len(self._runs), cost * self.rows / len(self._runs)).tolist()
+                blocks = [self._runs[start:stop] for start, stop in groups]
+            self._plans[cost] = blocks
+        return self._plans[cost]
+
+
+def _quartiles(signals: Sequence[Array]) -> tuple[Floats, Floats]:
+    """A centre and a spread for each signal, from a few samples, whatever outliers there are."""
+    rows = spread(0, len(signals[0]), min(len(signals[0]), 63))
+    probe = np.column_stack([native(signal[rows]) for signal in signals]).astype(np.float64)
+    finite = np.isfinite(probe)
+    probe[~finite] = np.nan
+    probe.sort(axis=0)
+    counts, columns = finite.sum(0), np.arange(probe.shape[1])
+    probe[0, counts == 0] = 0
+    low, high = probe[counts // 4, columns], probe[counts * 3 // 4, columns]
+    return low / 2 + high / 2, (high - low) / 1.35

@@ -1,0 +1,103 @@
+"""Gaussian priors on the taps."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from scantid._arrays import Floats, as_number
+from scantid._linalg import Cholesky, made_definite
+
+
+@dataclass(frozen=True)
+class Ridge:
+    """Independent normal taps with mean zero.
+
+    Parameters
+    ----------
+    scale : float
+        Their standard deviation, in the units of `Fit.theta`.
+    """
+
+    scale: float
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "scale", as_number(self.scale, "scale", positive=True))
+
+
+@dataclass(frozen=True)
+class SmoothDecay:
+    """Taps that vary smoothly and die away: the first-order stable spline.
+
+    The covariance of taps i and j of one input is ``c * decay**max(i, j)``. Each input's c and
+    decay maximise the Laplace approximation of the evidence. The columns of a plain matrix count
+    as the taps of one input.
+    """
+
+
+Prior: TypeAlias = Ridge | SmoothDecay
+
+
+class StableSpline:
+    """`SmoothDecay` for given inputs and taps, with its c and decay.
+
+    Under it the differences theta[i] - theta[i + 1] are independent, with variance
+    c (1 - decay) decay**i; the last tap has variance c decay**i.
+    """
+
+    def __init__(self, sizes: Floats, taps: int) -> None:
+        """Start with slow decay, from the typical size of each input's first tap."""
+        self._taps, self._lag = taps, np.arange(taps)
+        log_c = 2 * np.log(sizes)
+        # For each input: log c, and the log of -log decay.
+        self._shape = np.column_stack([log_c, np.full(len(sizes), np.log(3 / taps))]).ravel()
+        rates = (np.log(0.01 / taps), np.log(min(5, 100 / taps)))
+        self._bounds = [bound for middle in log_c for bound in ((middle - 25, middle + 8), rates)]
+
+    def _log_variances(self, shape: Floats) -> tuple[Floats, Floats]:
+        """Those of the differences, and their slopes in the log of -log decay."""
+        log_c, rate = shape[0::2, None], np.exp(shape[1::2, None])
+        inner = self._lag < self._taps - 1
+        logs = log_c - rate * self._lag + inner * np.log(-np.expm1(-rate))
+        return logs, rate * (inner / np.expm1(rate) - self._lag)
+
+    def precision(self) -> Floats:
+        """The inverse of the prior's covariance."""
+        weights = np.exp(-self._log_variances(self._shape)[0])
+        links = (weights * (self._lag < self._taps - 1)).ravel()[:-1]
+        return np.diag(weights.ravel() + np.append(0, links)) - np.diag(links, 1) - np.diag(links, -1)
+
+    def adapt(self, information: Floats, pull: Floats) -> float:
+        """Maximise the evidence of the log-likelihood ``pull @ t - t @ information @ t / 2``.
+
+        Returns the gain in log evidence.
+        """
+        from scipy.optimize import minimize
+
+        blocks = (-1, self._taps)
+        pull = pull.reshape(blocks).cumsum(1).ravel()
+        for _ in range(2):
+            information = information.reshape(len(pull), *blocks).cumsum(2).reshape(len(pull), -1).T
+
+        def cost(shape: Floats) -> tuple[float, Floats]:
+            logs, slopes = self._log_variances(shape)
+            deviations = np.exp(logs.ravel() / 2)
+            matrix = np.eye(len(pull)) + information * deviations * deviations[:, None]
+            model = Cholesky(matrix)
+            model = model if model.definite else made_definite(matrix)
+            mean = model.solve(deviations * pull)
+            by_log = (1 - mean**2 - model.inverse().diagonal()).reshape(blocks) / 2
+            value = np.log(model.root.diagonal()).sum() - mean @ (deviations * pull) / 2
+            return value, np.column_stack([by_log.sum(1), (by_log * slopes).sum(1)]).ravel()
+
+        before = cost(self._shape)[0]
+
+        def change(shape: Floats) -> tuple[float, Floats]:
+            value, slope = cost(shape)
+            return value - before, slope
+
+        best = minimize(change, self._shape, jac=True, bounds=self._bounds, tol=1e-5)
+        self._shape = best.x
+        return -float(best.fun)

@@ -1,0 +1,183 @@
+"""What a fit returns."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from scantid._arrays import Floats, as_number
+from scantid._lags import as_regressors
+from scantid.quantized._sensors import Sensor, wire
+
+if TYPE_CHECKING:
+    from scipy.signal import dlti
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Iterate:
+    """One point on the way to a fit.
+
+    Attributes
+    ----------
+    theta : ndarray
+    loglik : float
+    """
+
+    theta: Floats
+    loglik: float
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit:
+    """Taps and a sensor, estimated from readings.
+
+    Attributes
+    ----------
+    theta, stderr : ndarray, shape (p,)
+        The taps and their standard errors.
+    cov : ndarray, shape (p, p)
+        Their covariance, which allows for the sensor's estimated parameters.
+    cov_kind : {"fisher", "sandwich"}
+        The sandwich is used where the scores of consecutive batches show coloured noise.
+    loglik : float
+        The log-likelihood, without the prior.
+    sensor : Comparator or Quantizer
+        The sensor with its estimates filled in.
+    sensor_stderr : dict
+        The standard error of each estimated field. It is NaN for a flip rate of exactly 0.
+    relative : bool
+        Whether taps and threshold are in units of the noise, whose scale is unknown.
+    n_samples : int or float
+        The number of rows used, counting weights.
+    converged : bool
+    history : tuple of Iterate
+        The start, then each iterate on the whole record.
+    inputs : tuple of str
+        The name of each input, or of each column of a plain matrix.
+    delay : int or None
+        The lag of the first tap; None for a plain matrix.
+    """
+
+    theta: Floats
+    stderr: Floats
+    cov: Floats
+    cov_kind: Literal["fisher", "sandwich"]
+    loglik: float
+    sensor: Sensor
+    sensor_stderr: dict[str, float]
+    relative: bool
+    n_samples: int | float
+    converged: bool
+    history: tuple[Iterate, ...]
+    inputs: tuple[str, ...]
+    delay: int | None
+
+    def __repr__(self) -> str:
+        theta = np.array2string(self.theta, precision=4, threshold=8, separator=", ")
+        return (
+            f"Fit(theta={theta}, loglik={self.loglik:.6g}, n_samples={self.n_samples}, "
+            f"relative={self.relative}, converged={self.converged})"
+        )
+
+    def conf_int(self, level: float = 0.95) -> Floats:
+        """Wald intervals for the taps.
+
+        Parameters
+        ----------
+        level : float
+            The coverage, between 0 and 1.
+
+        Returns
+        -------
+        ndarray, shape (p, 2)
+        """
+        return self.theta[:, None] + self.stderr[:, None] * _quantiles(level)
+
+    def predict_proba(self, regressors: Any) -> Floats:
+        """The chance of reading 1 or, for a `Quantizer`, of each code.
+
+        Parameters
+        ----------
+        regressors : Lags, array_like of shape (N, p), or DataFrame
+            With `lags`, the past is taken as zero.
+
+        Returns
+        -------
+        ndarray, shape (N,) or (N, codes)
+            NaN for a row that is not finite.
+        """
+        matrix = as_regressors(regressors)
+        if matrix.shape[1] != len(self.theta):
+            raise ValueError(
+                f"regressors has {matrix.shape[1]} columns, but the fit has {len(self.theta)} taps."
+            )
+        if matrix.names and matrix.names != self.inputs and set(matrix.names) == set(self.inputs):
+            raise ValueError(f"The columns of regressors must be in the fit's order: {self.inputs}.")
+        wire(self.sensor, len(matrix))
+        return self.sensor._chances(matrix @ self.theta)
+
+    def to_dlti(self, dt: float = 1.0) -> dlti[Any, Any]:
+        """The filter, with its delay, as a SciPy system in state-space form.
+
+        Parameters
+        ----------
+        dt : float
+            The sampling interval.
+
+        Returns
+        -------
+        scipy.signal.dlti
+            It has the fit's inputs. The columns of a plain matrix count as one input's taps.
+        """
+        from scipy.signal import dlti
+
+        taps = self.theta.reshape(1 if self.delay is None else len(self.inputs), -1).T
+        response = np.pad(taps, ((self.delay or 0, len(taps) + (self.delay or 0) == 1), (0, 0)))
+        states = len(response) - 1
+        dt = as_number(dt, "dt", positive=True)
+        return dlti(np.eye(states, k=1), response[1:], np.eye(1, states), response[:1], dt=dt)
+
+    def summary(self) -> str:
+        """A table of the estimates with standard errors and 95% intervals.
+
+        Returns
+        -------
+        str
+        """
+        rows = list(zip(self._tap_names(), self.theta, self.stderr, strict=True))
+        rows += [(name, self._estimate(name), error) for name, error in self.sensor_stderr.items()]
+        width = max(len(name) for name, _, _ in rows)
+        heads = "".join(f"{head:>13}" for head in ("estimate", "stderr", "2.5%", "97.5%"))
+        lines = [
+            str(self.sensor),
+            f"{self.n_samples:,} samples, log-likelihood {self.loglik:.4f}, {self.cov_kind} "
+            f"covariance, {'converged' if self.converged else 'NOT CONVERGED'}",
+            *["Taps and threshold are in units of the noise."] * self.relative,
+            "",
+            " " * width + heads,
+        ]
+        for name, value, error in rows:
+            numbers = [error, *(value + error * _quantiles(0.95))]
+            rest = "".join(f"{number:13.6g}" for number in numbers)
+            lines.append(f"{name:<{width}}{value:13.6g}{'   at its bound' if np.isnan(error) else rest}")
+        return "\n".join(lines)
+
+    def _estimate(self, name: str) -> Any:
+        holder = self.sensor.flips if name in ("zero_to_one", "one_to_zero") else self.sensor
+        return getattr(holder, name) if hasattr(holder, name) else holder.edges[0]
+
+    def _tap_names(self) -> list[str]:
+        if self.delay is None:
+            return list(self.inputs)
+        lags = range(self.delay, self.delay + len(self.theta) // len(self.inputs))
+        return [f"{name}[k-{lag}]" if lag else f"{name}[k]" for name in self.inputs for lag in lags]
+
+
+def _quantiles(level: float) -> Floats:
+    from statistics import NormalDist
+
+    if not 0 < as_number(level, "level") < 1:
+        raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level}.")
+    return NormalDist().inv_cdf((1 + level) / 2) * np.array([-1.0, 1.0])

@@ -1,0 +1,100 @@
+"""The number of taps, by the Bayesian information criterion."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from scantid._arrays import Floats, as_count
+from scantid._blocks import Team
+from scantid._errors import NoFiniteEstimateError, NotIdentifiableError
+from scantid._lags import Lags, lags
+from scantid._linalg import Cholesky
+from scantid.quantized._estimation import Estimate
+from scantid.quantized._fitting import Problem, fit
+from scantid.quantized._observations import Observations
+from scantid.quantized._result import Fit
+from scantid.quantized._sensors import Sensor, wire
+
+
+def select_taps(
+    u: ArrayLike,
+    readings: ArrayLike,
+    sensor: Sensor,
+    max_taps: int,
+    *,
+    delay: int = 0,
+    initial: Literal["unknown", "zero"] = "unknown",
+    weights: ArrayLike | None = None,
+    workers: int | None = None,
+    progress: bool = False,
+) -> Fit:
+    """Fit the number of taps that has the lowest BIC.
+
+    Every length is judged on the same rows, those that `max_taps` can use. The winner is then
+    fitted on all the rows that it can use.
+
+    Parameters
+    ----------
+    u, delay, initial
+        As for `scantid.lags`. Every input gets the same number of taps.
+    readings, sensor, weights, workers, progress
+        As for `fit`.
+    max_taps : int
+        The most taps to try for each input.
+
+    Returns
+    -------
+    Fit
+    """
+    matrix = lags(u, as_count(max_taps, "max_taps"), delay=delay, initial=initial)
+    wiring = wire(sensor, len(matrix))
+    with Team(workers, progress) as team:
+        sample = Observations(matrix, readings, wiring, weights).whole(team)
+        taps = _best_length(Problem(sample, wiring, matrix.shape[1], tol=1e-4), matrix)
+    chosen = replace(matrix, taps=taps)
+    return fit(chosen, readings, sensor, weights=weights, workers=workers, progress=progress)
+
+
+def _best_length(problem: Problem, matrix: Lags) -> int:
+    """Fit only the lengths that the longest fit's quadratic model cannot rule out."""
+    lengths = np.arange(1, matrix.taps + 1)
+    fits: dict[int, Estimate] = {}
+
+    def attempt(taps: int) -> None:
+        with contextlib.suppress(NotIdentifiableError, NoFiniteEstimateError):
+            fits[taps] = replace(problem, taps=taps * matrix.inputs).newton()
+
+    def price() -> float:
+        return matrix.inputs * math.log(max(next(iter(fits.values())).final.sums.weight, 1)) / 2
+
+    attempt(matrix.taps)
+    if fits:
+        losses = _losses(fits[matrix.taps], matrix)
+        # The quadratic model is the better, the less of the likelihood it has to span.
+        doubt = losses * np.minimum(4 * np.sqrt(losses / (1 - fits[matrix.taps].ascent.value)), 0.9)
+        scores = losses + price() * lengths
+        lengths = lengths[scores - doubt - 0.5 <= (scores + doubt).min()]
+        if len(lengths) == 1:
+            return int(lengths[0])
+    for taps in lengths[lengths < matrix.taps].tolist():
+        attempt(taps)
+    return max(fits, key=lambda taps: fits[taps].ascent.value - price() * taps, default=1)
+
+
+def _losses(longest: Estimate, matrix: Lags) -> Floats:
+    """The log-likelihood that each length gives up, by Wald's statistic on the taps past it."""
+    assert longest.final.matrix is not None
+    u, slopes = longest.objective.coordinates.parameters(longest.ascent.z)
+    information = Cholesky(longest.final.matrix)
+    last_first = np.arange(matrix.shape[1]).reshape(-1, matrix.taps).T[::-1].ravel()
+    tails = Cholesky(slopes[last_first] @ information.solve(slopes[last_first].T))
+    if not (information.definite and tails.definite):
+        return np.zeros(matrix.taps)
+    dropped = np.cumsum(np.linalg.solve(tails.root.T, u[last_first]) ** 2) / 2
+    return np.append(0, dropped)[: -1 : matrix.inputs][::-1]

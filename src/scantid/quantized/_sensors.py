@@ -1,0 +1,248 @@
+"""Sensors: how an output becomes a reading."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from scantid._arrays import (
+    Array,
+    Floats,
+    Seed,
+    as_finite_vector,
+    as_number,
+    as_vector,
+    check_choice,
+    frozen,
+)
+from scantid._blocks import first_row
+from scantid._kernels import likelihood as kernel
+from scantid._lags import as_regressors
+from scantid.quantized._flips import Asymmetric, FlipCurve, FlipModel, NearThreshold, Symmetric
+from scantid.quantized._wiring import Rate, Wiring
+
+
+def _set(sensor: object, **fields: object) -> None:
+    for name, value in fields.items():
+        object.__setattr__(sensor, name, value)
+
+
+def _scale(value: Any) -> float | None:
+    return None if value is None else as_number(value, "noise_scale", positive=True)
+
+
+def _own_copy(value: Any) -> Any:
+    """A per-sample field that later changes to the user's array cannot reach."""
+    if isinstance(value, np.ndarray) and value.flags.writeable:
+        return frozen(value.copy())
+    return value
+
+
+def _describe(sensor: Any) -> str:
+    def short(value: object) -> str:
+        if isinstance(value, float):
+            return f"{value:.6g}"
+        if isinstance(value, np.ndarray):
+            return np.array2string(value, threshold=8, edgeitems=2, precision=4, separator=", ")
+        return repr(value)
+
+    fields = (f"{name}={short(getattr(sensor, name))}" for name in sensor.__dataclass_fields__)
+    return f"{type(sensor).__name__}({', '.join(fields)})"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparator:
+    """A one-bit sensor. What is not stated is estimated.
+
+    Parameters
+    ----------
+    one_means : {"below", "above"}
+        Which side of the threshold reads 1. A wrong choice negates every tap.
+    threshold : float, array_like or None
+        A number or one per sample, measured from the output at zero input. Leave it None where
+        that level is unknown, as around an operating point.
+    noise_scale : float or None
+        The scale of the noise on the output. With an unknown or zero threshold it cannot be
+        estimated and is taken as 1: taps and threshold are then in units of the noise.
+    flips : float, array_like, NearThreshold, FlipCurve, Asymmetric or None
+        The chance that a bit is inverted. None estimates a constant.
+    noise : {"normal", "logistic"}
+        The noise's distribution.
+    """
+
+    one_means: Literal["below", "above"]
+    threshold: Any = None
+    noise_scale: float | None = None
+    flips: Any = None
+    noise: Literal["normal", "logistic"] = "normal"
+
+    __repr__ = _describe
+
+    def __post_init__(self) -> None:
+        check_choice(self.one_means, "one_means", ("below", "above"))
+        check_choice(self.noise, "noise", ("normal", "logistic"))
+        threshold = self.threshold
+        if np.ndim(threshold):
+            threshold = as_vector(threshold, "threshold")
+            if bad := first_row(threshold, np.isinf):
+                raise ValueError(f"threshold must be finite; row {bad[0]} is {bad[1]}.")
+        elif threshold is not None:
+            threshold = as_number(threshold, "threshold")
+        _set(self, threshold=threshold, noise_scale=_scale(self.noise_scale))
+        if not isinstance(self.flips, Asymmetric | NearThreshold | FlipCurve):
+            _set(self, flips=Symmetric.checked(self.flips, 2).rate)
+
+    @property
+    def _flips(self) -> FlipModel:
+        if isinstance(self.flips, Asymmetric | NearThreshold | FlipCurve):
+            return self.flips
+        return Symmetric(self.flips)
+
+    def _wiring(self) -> Wiring:
+        below, logistic = self.one_means == "below", self.noise == "logistic"
+        errors = self._flips._errors(below)
+        mostly_wrong = errors.kind == kernel.BITS and sum(errors.own) > 1
+        typical = (2.4 if logistic else 1.5) * (-1 if below != mostly_wrong else 1)
+        targets = np.array([-typical, typical])
+        return Wiring(errors, targets, self.threshold, self.noise_scale, logistic, below)
+
+    def _filled(self, estimates: Mapping[str, Any]) -> Comparator:
+        rates = dict(estimates)
+        threshold = _own_copy(rates.pop("threshold", self.threshold))
+        scale = rates.pop("noise_scale", self.noise_scale)
+        flips = _own_copy(self._flips._filled(rates))
+        return Comparator(self.one_means, threshold, scale, flips, self.noise)
+
+    def _chances(self, output: Floats) -> Floats:
+        """The chance of reading 1."""
+        from scipy.special import expit, ndtr
+
+        x = (output - self.threshold) / self.noise_scale
+        law, side = expit if self.noise == "logistic" else ndtr, 1 - 2 * (self.one_means == "below")
+        zero_to_one, one_to_zero = self._flips._chances(x)
+        return np.asarray(zero_to_one + (1 - zero_to_one - one_to_zero) * law(side * x))
+
+    def _read(self, output: Floats, rng: np.random.Generator) -> Array:
+        return (rng.random(len(output)) < self._chances(output)).view(np.uint8)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Quantizer:
+    """A converter with normal noise and codes ``0..len(edges)``. What is not stated is estimated.
+
+    Parameters
+    ----------
+    edges : array_like
+        Increasing, and measured from the output at zero input. Code j means
+        ``edges[j-1] < output <= edges[j]``.
+    noise_scale : float or None
+        The standard deviation of the noise on the output.
+    flips : float, array_like or None
+        The chance of a glitch, which replaces the code by one of the others, each equally likely.
+    """
+
+    edges: Any
+    noise_scale: float | None = None
+    flips: Any = None
+
+    __repr__ = _describe
+
+    def __post_init__(self) -> None:
+        edges = frozen(as_finite_vector(self.edges, "edges"))
+        if not len(edges):
+            raise ValueError("edges is empty; a quantizer needs at least one edge.")
+        if bad := first_row(np.diff(edges), lambda gaps: gaps <= 0):
+            k = bad[0]
+            raise ValueError(
+                f"edges must increase, but edges[{k + 1}] = {edges[k + 1]} follows {edges[k]}."
+            )
+        flips = Symmetric.checked(self.flips, len(edges) + 1).rate
+        _set(self, edges=edges, noise_scale=_scale(self.noise_scale), flips=flips)
+
+    def _wiring(self) -> Wiring:
+        middle = float(self.edges[len(self.edges) // 2])
+        if len(self.edges) == 1:
+            return Comparator("above", middle, self.noise_scale, self.flips)._wiring()
+        edges, errors = self.edges - middle, Symmetric(self.flips)._errors(False)
+        errors = replace(
+            errors,
+            kind=kernel.CODES,
+            own=(errors.own[0], 0.0),
+            table=np.concatenate([[-1e100], edges, [1e100]]),
+            rates=tuple(Rate(rate.name, (0,)) for rate in errors.rates),
+        )
+        bounds = np.concatenate([[2 * edges[0] - edges[1]], edges, [2 * edges[-1] - edges[-2]]])
+        targets = (bounds[1:] + bounds[:-1]) / 2
+        return Wiring(errors, targets, middle, self.noise_scale, has_edges=True)
+
+    def _filled(self, estimates: Mapping[str, Any]) -> Quantizer:
+        edges = estimates.get("threshold", self.edges)  # a single edge, in units of the noise
+        flips = _own_copy(estimates.get("flips", self.flips))
+        return Quantizer(edges, estimates.get("noise_scale", self.noise_scale), flips)
+
+    def _chances(self, output: Floats) -> Floats:
+        """The chance of each code."""
+        from scipy.special import ndtr
+
+        below = ndtr((self.edges - output[:, None]) / self.noise_scale)
+        true, glitch = np.diff(below, prepend=0, append=1), np.asarray(self.flips)[..., None]
+        return np.asarray(true * (1 - glitch) + (1 - true) * glitch / len(self.edges))
+
+    def _read(self, output: Floats, rng: np.random.Generator) -> Array:
+        n, levels = len(output), len(self.edges) + 1
+        codes = np.searchsorted(self.edges, output + rng.normal(0, self.noise_scale or 0, n))
+        glitches = np.flatnonzero(rng.random(n) < self.flips)
+        codes[glitches] = (codes[glitches] + rng.integers(1, levels, len(glitches))) % levels
+        return codes.astype(np.min_scalar_type(levels - 1))
+
+
+Sensor: TypeAlias = Comparator | Quantizer
+
+
+def wire(sensor: Sensor, rows: int, *, needed_by: str | None = None) -> Wiring:
+    """Check a sensor against a record of `rows` rows; `needed_by` names who needs all of it."""
+    if not isinstance(sensor, Comparator | Quantizer):
+        raise TypeError(f"sensor must be a Comparator or a Quantizer, not {type(sensor).__name__}.")
+    wiring = sensor._wiring()
+    for name, values in [("threshold", wiring.thresholds), ("flips", wiring.errors.per_sample)]:
+        if values is not None and len(values) != rows:
+            raise ValueError(
+                f"The sensor's {name} has {len(values)} entries for {rows} rows. Give a single "
+                "number, or one for each row."
+            )
+    if needed_by and not wiring.stated:
+        unknown = [name for name in ("threshold", "noise_scale") if getattr(wiring, name) is None]
+        unknown += ["flips"] * bool(wiring.errors.rates)
+        raise ValueError(f"{needed_by} needs a fully stated sensor; state {', '.join(unknown)}.")
+    return wiring
+
+
+def simulate(regressors: Any, theta: ArrayLike, sensor: Sensor, *, rng: Seed = None) -> Array:
+    """Draw the readings of a known system.
+
+    Parameters
+    ----------
+    regressors : Lags, array_like of shape (N, p), or DataFrame
+        With `lags`, the past is taken as zero.
+    theta : array_like, shape (p,)
+        The taps.
+    sensor : Comparator or Quantizer
+        Fully stated.
+    rng : int, Generator or None
+        The source of randomness.
+
+    Returns
+    -------
+    ndarray, shape (N,)
+        Unsigned integers or, if some rows are not finite, floats with NaN in those rows.
+    """
+    matrix = as_regressors(regressors)
+    wiring = wire(sensor, len(matrix), needed_by="simulate")
+    output = matrix @ theta
+    readings = sensor._read(output, np.random.default_rng(rng))
+    lost = np.isnan(output if wiring.thresholds is None else output + wiring.thresholds)
+    return np.where(lost, np.nan, readings) if lost.any() else readings
