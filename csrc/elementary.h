@@ -50,13 +50,31 @@ typedef struct {
     vec exponent, scale, mass, density, decay;
 } tail;
 
-INLINE tail noise_tail(vec a, int logistic)
+INLINE vec normal_mass(vec a, vec inverse) /* of a + 4 */
 {
-    if (logistic) {
-        vec scale = exponential(-a), mass = 1 / (1 + scale);
-        return (tail){-a, scale, mass, mass * mass, (1 - scale) * mass};
+    return polynomial(NORMAL_TAIL, 24, (a - 4) * inverse) * inverse;
+}
+
+/* The tails at |x| for a tile. Processors overlap the turns of short loops, not of long ones. */
+typedef struct {
+    vec scale[ST_TILE / LANES], mass[ST_TILE / LANES];
+} tails;
+
+static inline void find_tails(tails *out, const double *x, int logistic, ptrdiff_t n)
+{
+    for (ptrdiff_t k = 0; k < n / LANES; k++) {
+        vec a = magnitude(load(x + k * LANES));
+        out->scale[k] = exponential(logistic ? -a : -0.5 * a * a);
+        out->mass[k] = 1 / (logistic ? 1 + out->scale[k] : a + 4);
     }
-    vec exponent = -0.5 * a * a, inverse = 1 / (a + 4);
-    vec mass = polynomial(NORMAL_TAIL, 24, (a - 4) * inverse) * inverse;
-    return (tail){exponent, exponential(exponent), mass, splat(NORMAL_PEAK), a};
+    for (ptrdiff_t k = 0; !logistic && k < n / LANES; k++)
+        out->mass[k] = normal_mass(magnitude(load(x + k * LANES)), out->mass[k]);
+}
+
+INLINE tail tail_at(const tails *found, ptrdiff_t t, vec x, int logistic)
+{
+    vec a = magnitude(x), scale = found->scale[t / LANES], mass = found->mass[t / LANES];
+    if (logistic)
+        return (tail){-a, scale, mass, mass * mass, (1 - scale) * mass};
+    return (tail){-0.5 * a * a, scale, mass, splat(NORMAL_PEAK), a};
 }

@@ -1,36 +1,68 @@
 /* A link applied to a tile of rows. */
 #include "links.h"
 
-INLINE terms terms_at(const st_link *link, const st_rows *rows, ptrdiff_t t, st_link_kind kind,
-                      int logistic, st_order order)
+/* What is worked out for the whole tile first. Codes have a lower and an upper edge. */
+typedef struct {
+    tails noise[2];
+    _Alignas(64) double edges[2][ST_TILE], gaps[2][ST_TILE];
+    vec information[ST_TILE / LANES][3][3];
+} prepared;
+
+static void prepare(prepared *tile, const st_link *link, st_order order, const st_rows *rows,
+                    ptrdiff_t n)
 {
-    vec x = load(rows->index + t), first = splat(link->own[0]), second = splat(link->own[1]);
-    mask above = load(rows->code + t) != (double)link->one_is_below;
-    if (rows->flips)
-        first = second = load(rows->flips + t);
-    switch (kind) {
-    case ST_BITS:
-        return bit_terms(x, above, first, second, logistic, order);
-    case ST_BELL_FLIPS:
-        return curve_terms(x, above, bell_curve(magnitude(x), link->own[0], link->own[1]), logistic,
-                           order);
-    case ST_TABLE_FLIPS:
-        return curve_terms(x, above, table_curve(magnitude(x), link->table), logistic, order);
-    case ST_CODES:
-        return code_terms(link, x, rows->code + t, first, order);
-    default:
-        return square_terms(x, look_up(link->table, rows->code + t));
+    if (link->kind != ST_CODES) {
+        if (link->kind != ST_SQUARES)
+            find_tails(&tile->noise[0], rows->index, link->logistic, n);
+        return;
     }
+    for (ptrdiff_t t = 0; t < n; t++) {
+        const double *cell = link->table + (int)rows->code[t];
+        tile->edges[0][t] = cell[0], tile->edges[1][t] = cell[1];
+    }
+    for (int side = 0; side < 2; side++) {
+        for (ptrdiff_t t = 0; t < n; t += LANES)
+            store(tile->gaps[side] + t,
+                  link->own[1] * load(tile->edges[side] + t) - load(rows->index + t));
+        find_tails(&tile->noise[side], tile->gaps[side], 0, n);
+    }
+    if (order == ST_FISHER)
+        code_information(tile->information, link, rows, n);
 }
 
-INLINE void add_rows(st_link link, st_rows rows, ptrdiff_t n, st_link_sums *sums,
-                     st_link_kind kind, int logistic, st_order order, int variables)
+INLINE terms terms_at(const st_link *link, const st_rows *rows, const prepared *tile, ptrdiff_t t,
+                      st_link_kind kind, int logistic, st_order order)
+{
+    vec x = load(rows->index + t), first = splat(link->own[0]), second = splat(link->own[1]);
+    if (rows->flips)
+        first = second = load(rows->flips + t);
+    if (kind == ST_SQUARES)
+        return square_terms(x, look_up(link->table, rows->code + t));
+    if (kind == ST_CODES) {
+        edge low = edge_at(load(tile->edges[0] + t), tile->gaps[0], &tile->noise[0], t);
+        edge high = edge_at(load(tile->edges[1] + t), tile->gaps[1], &tile->noise[1], t);
+        terms out = code_terms(link, low, high, first);
+        LOWER(i, j) if (order == ST_FISHER) out.bend[i][j] = tile->information[t / LANES][i][j];
+        return out;
+    }
+    mask above = load(rows->code + t) != (double)link->one_is_below;
+    tail noise = tail_at(&tile->noise[0], t, x, logistic);
+    if (kind == ST_BITS)
+        return bit_terms(x, noise, above, first, second, order);
+    curve flips = kind == ST_BELL_FLIPS ? bell_curve(magnitude(x), link->own[0], link->own[1])
+                                        : table_curve(magnitude(x), link->table);
+    return curve_terms(x, noise, above, flips, order);
+}
+
+INLINE void add_rows(st_link link, st_rows rows, const prepared *tile, ptrdiff_t n,
+                     st_link_sums *sums, st_link_kind kind, int logistic, st_order order,
+                     int variables)
 {
     /* Unweighted chances are multiplied up, so that a tile takes one logarithm. */
     vec value = {0}, product = splat(1), score[3] = {{0}}, information[3][3] = {{{0}}};
     bits twos = {0};
     for (ptrdiff_t t = 0; t < n; t += LANES) {
-        terms row = terms_at(&link, &rows, t, kind, logistic, order);
+        terms row = terms_at(&link, &rows, tile, t, kind, logistic, order);
         vec weight = load(rows.weight + t);
         if (rows.weighted)
             row.exponent += logarithm(row.chance, (bits){0});
@@ -56,20 +88,16 @@ INLINE void add_rows(st_link link, st_rows rows, ptrdiff_t n, st_link_sums *sums
         sums->score[i] += total(score[i]);
 }
 
-INLINE void add_order(const st_link *link, st_order order, const st_rows *rows, ptrdiff_t n,
-                      st_link_sums *sums, st_link_kind kind, int logistic, int variables)
-{
-    UNROLLED for (st_order each = ST_VALUE; each <= ST_FISHER; each++)
-        if (order == each)
-            add_rows(*link, *rows, n, sums, kind, logistic, each, variables);
-}
-
 void KERNEL(link)(const st_link *link, st_order order, const st_rows *rows, ptrdiff_t n,
                   st_link_sums *sums)
 {
-#define CASE(its_kind, its_logistic, its_own)                                                 \
+    prepared tile;
+    prepare(&tile, link, order, rows, n);
+#define CASE(its_kind, its_logistic, its_own)                                                  \
     if (link->kind == its_kind && link->logistic == its_logistic && link->with_own == its_own) \
-        add_order(link, order, rows, n, sums, its_kind, its_logistic, its_own ? 3 : 1);
+        UNROLLED for (st_order each = ST_VALUE; each <= ST_FISHER; each++)                     \
+            if (order == each)                                                                 \
+                add_rows(*link, *rows, &tile, n, sums, its_kind, its_logistic, each, 1 + 2 * its_own);
     CASE(ST_BITS, 0, 0) CASE(ST_BITS, 0, 1) CASE(ST_BITS, 1, 0) CASE(ST_BITS, 1, 1)
     CASE(ST_BELL_FLIPS, 0, 0) CASE(ST_BELL_FLIPS, 1, 0)
     CASE(ST_TABLE_FLIPS, 0, 0) CASE(ST_TABLE_FLIPS, 1, 0)

@@ -26,8 +26,9 @@ INLINE terms one_bit(vec x, tail noise, vec side, vec if_above, vec if_below)
     vec scale = choose(bare, splat(1), noise.scale), mass = noise.mass * scale;
     terms out = {.exponent = only(bare, noise.exponent)};
     out.chance = near + choose(x > 0, -contrast, contrast) * mass;
-    vec inverse = 1 / out.chance, hazard = noise.density * scale * inverse;
-    hazard = only(hazard > 1e-140, hazard); /* its square would be denormal, and slow */
+    /* A hazard whose square would be denormal, and so slow, counts as 0. */
+    vec density = only(scale > 1e-140 * near, noise.density * scale);
+    vec inverse = 1 / out.chance, hazard = density * inverse;
 
     vec small = mass * inverse, large = (1 - noise.mass * noise.scale) * inverse;
     large /= choose(bare, larger(noise.scale, splat(LEAST_SCALE)), splat(1));
@@ -41,9 +42,8 @@ INLINE terms one_bit(vec x, tail noise, vec side, vec if_above, vec if_below)
     return out;
 }
 
-INLINE terms bit_terms(vec x, mask above, vec up, vec down, int logistic, st_order order)
+INLINE terms bit_terms(vec x, tail noise, mask above, vec up, vec down, st_order order)
 {
-    tail noise = noise_tail(magnitude(x), logistic);
     vec side = choose(above, splat(1), splat(-1));
     terms out = one_bit(x, noise, side, choose(above, 1 - down, down), choose(above, up, 1 - up));
     if (order == ST_FISHER) {
@@ -69,18 +69,19 @@ INLINE curve bell_curve(vec a, double height, double b)
 INLINE curve table_curve(vec a, const double *table)
 {
     vec inverse = 1 / (a + 4), place = ST_CURVE_PIECES * a * inverse;
-    vec y = {0}, c[ST_CURVE_TERMS] = {{0}};
+    double pieces[LANES], gathered[ST_CURVE_TERMS][LANES];
     for (int lane = 0; lane < LANES; lane++) {
         int piece = place[lane] < ST_CURVE_PIECES ? (int)place[lane] : ST_CURVE_PIECES - 1;
-        y[lane] = 2 * (place[lane] - piece) - 1;
+        pieces[lane] = piece;
         UNROLLED for (int k = 0; k < ST_CURVE_TERMS; k++)
-            c[k][lane] = table[piece * ST_CURVE_TERMS + k];
+            gathered[k][lane] = table[piece * ST_CURVE_TERMS + k];
     }
-    vec q = c[ST_CURVE_TERMS - 1], first = {0}, second = {0};
+    vec y = 2 * (place - load(pieces)) - 1;
+    vec q = load(gathered[ST_CURVE_TERMS - 1]), first = {0}, second = {0};
     UNROLLED for (int k = ST_CURVE_TERMS - 2; k >= 0; k--) {
         second = second * y + 2 * first;
         first = first * y + q;
-        q = q * y + c[k];
+        q = q * y + load(gathered[k]);
     }
     vec pace = 8 * ST_CURVE_PIECES * inverse * inverse;
     mask some = q > 1e-290;
@@ -89,9 +90,8 @@ INLINE curve table_curve(vec a, const double *table)
 }
 
 /* A reading is on the wrong side with chance c = T + q (1 - 2T), where T = F(-|x|). */
-INLINE terms curve_terms(vec x, mask above, curve flips, int logistic, st_order order)
+INLINE terms curve_terms(vec x, tail noise, mask above, curve flips, st_order order)
 {
-    tail noise = noise_tail(magnitude(x), logistic);
     vec exponent = larger(noise.exponent, flips.exponent), scale = exponential(exponent);
     vec of_noise = exponential(noise.exponent - exponent);
     vec of_flips = exponential(flips.exponent - exponent);
@@ -115,19 +115,18 @@ typedef struct {
     tail noise;
 } edge;
 
-INLINE edge edge_at(vec e, vec x, double factor)
+INLINE edge edge_at(vec e, const double *gaps, const tails *found, ptrdiff_t t)
 {
-    vec gap = factor * e - x;
-    return (edge){e, gap, noise_tail(magnitude(gap), 0)};
+    return (edge){e, load(gaps + t), tail_at(found, t, load(gaps + t), 0)};
 }
 
 INLINE mask same_side(edge low, edge high) { return ((mask)low.gap ^ (mask)high.gap) >= 0; }
 
-/* G = floor + gain P, with P the noise's mass between two edges, all over exp(exponent). */
-INLINE terms one_cell(edge low, edge high, vec exponent, vec glitch, int levels)
+/* G = floor + gain P, with P the noise's mass between two edges, all over exp(exponent).
+ * So are the edges' scales; `unscale` is 1 over it. */
+INLINE terms one_cell(edge low, edge high, vec exponent, vec unscale, vec glitch, int levels)
 {
-    vec of_low = exponential(low.noise.exponent - exponent);
-    vec of_high = exponential(high.noise.exponent - exponent);
+    vec of_low = low.noise.scale, of_high = high.noise.scale;
     vec mass = only(~same_side(low, high), splat(1)) + signed_by(low.noise.mass * of_low, low.gap) -
                signed_by(high.noise.mass * of_high, high.gap);
     double share = 1.0 / (levels - 1);
@@ -138,7 +137,6 @@ INLINE terms one_cell(edge low, edge high, vec exponent, vec glitch, int levels)
     vec f_low = NORMAL_PEAK * of_low * inverse, f_high = NORMAL_PEAK * of_high * inverse;
     vec in_x = f_low - f_high, in_factor = high.e * f_high - low.e * f_low;
     vec g_low = gain * low.gap * f_low, g_high = gain * high.gap * f_high;
-    vec unscale = exponential(-larger(exponent, splat(-200)));
 
     out.slope[0] = gain * in_x;
     out.slope[1] = -larger((levels * mass - unscale) * share * inverse, splat(-1 / LEAST_SCALE));
@@ -160,24 +158,43 @@ INLINE vec look_up(const double *table, const double *code)
     return found;
 }
 
-INLINE terms code_terms(const st_link *link, vec x, const double *code, vec glitch, st_order order)
+INLINE terms code_terms(const st_link *link, edge low, edge high, vec glitch)
 {
-    edge low = edge_at(look_up(link->table, code), x, link->own[1]);
-    edge high = edge_at(look_up(link->table + 1, code), x, link->own[1]);
-    vec nearer = larger(low.noise.exponent, high.noise.exponent);
-    vec exponent = only(same_side(low, high) & (glitch == 0), nearer);
-    terms out = one_cell(low, high, exponent, glitch, link->levels);
-    if (order == ST_FISHER) {
-        LOWER(i, j) out.bend[i][j] = splat(0);
-        high = edge_at(splat(link->table[0]), x, link->own[1]);
-        for (int k = 1; k <= link->levels; k++) {
-            low = high;
-            high = edge_at(splat(link->table[k]), x, link->own[1]);
-            terms cell = one_cell(low, high, splat(0), glitch, link->levels);
-            LOWER(i, j) out.bend[i][j] += cell.chance * cell.slope[i] * cell.slope[j];
+    vec exponent = {0}, unscale = splat(1);
+    /* With no glitches, a cell far from the output needs its exponent kept apart. */
+    mask bare = same_side(low, high) & (glitch == 0) & (low.noise.scale + high.noise.scale < 1e-90);
+    if (any(bare)) {
+        exponent = only(bare, larger(low.noise.exponent, high.noise.exponent));
+        unscale = exponential(-larger(exponent, splat(-220)));
+        low.noise.scale = exponential(low.noise.exponent - exponent);
+        high.noise.scale = exponential(high.noise.exponent - exponent);
+    }
+    return one_cell(low, high, exponent, unscale, glitch, link->levels);
+}
+
+/* Fisher's matrix of a tile, as the sum over all codes. */
+static inline void code_information(vec sum[][3][3], const st_link *link, const st_rows *rows,
+                                    ptrdiff_t n)
+{
+    tails found[2];
+    _Alignas(64) double gaps[2][ST_TILE];
+    memset(sum, 0, n / LANES * sizeof *sum);
+    for (int k = 0; k <= link->levels; k++) {
+        int now = k % 2, last = !now;
+        for (ptrdiff_t t = 0; t < n; t += LANES)
+            store(gaps[now] + t, link->own[1] * link->table[k] - load(rows->index + t));
+        if (k % link->levels)
+            find_tails(&found[now], gaps[now], 0, n);
+        else
+            memset(&found[now], 0, sizeof(tails));
+        for (ptrdiff_t t = 0; k && t < n; t += LANES) {
+            edge low = edge_at(splat(link->table[k - 1]), gaps[last], &found[last], t);
+            edge high = edge_at(splat(link->table[k]), gaps[now], &found[now], t);
+            vec glitch = rows->flips ? load(rows->flips + t) : splat(link->own[0]);
+            terms cell = one_cell(low, high, splat(0), splat(1), glitch, link->levels);
+            LOWER(i, j) sum[t / LANES][i][j] += cell.chance * cell.slope[i] * cell.slope[j];
         }
     }
-    return out;
 }
 
 INLINE terms square_terms(vec x, vec target)

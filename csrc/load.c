@@ -42,18 +42,10 @@ INLINE vec adjacent_samples(const char *from, st_type type)
 }
 
 /* x - x has all bits clear exactly when x is finite. */
-INLINE int any_set(bits flags)
-{
-    uint64_t any = 0;
-    for (int lane = 0; lane < LANES; lane++)
-        any |= flags[lane];
-    return any != 0;
-}
-
 INLINE int load_as(double *out, const char *from, ptrdiff_t stride, ptrdiff_t n, double centre,
                    st_type type)
 {
-    bits flags = {0};
+    mask flags = {0};
     ptrdiff_t i = 0;
     for (; i + LANES <= n; i += LANES) {
         vec x = {0};
@@ -62,11 +54,12 @@ INLINE int load_as(double *out, const char *from, ptrdiff_t stride, ptrdiff_t n,
         else
             UNROLLED for (int lane = 0; lane < LANES; lane++)
                 x[lane] = one_sample(from + (i + lane) * stride, type);
+        __builtin_prefetch(from + (i + ST_TILE) * stride, 0, 2);
         x -= centre;
-        flags |= (bits)(x - x);
+        flags |= (mask)(x - x);
         store(out + i, x);
     }
-    int broken = any_set(flags);
+    int broken = any(flags);
     for (; i < n; i++)
         broken |= !isfinite(out[i] = one_sample(from + i * stride, type) - centre);
     return broken;
@@ -83,21 +76,25 @@ int KERNEL(load)(double *out, st_signal signal, ptrdiff_t first, ptrdiff_t n, do
 INLINE int transpose_as(double *out, ptrdiff_t pitch, const char *from, ptrdiff_t stride,
                         ptrdiff_t width, ptrdiff_t n, const double *centres, st_type type)
 {
-    bits flags = {0};
+    mask flags = {0};
+    ptrdiff_t ahead = (LANES + 8192 / stride) * stride;
     for (ptrdiff_t i = 0; i < n; i += LANES)
         for (ptrdiff_t j = 0; j < width; j += LANES) {
             vec square[LANES];
-            UNROLLED for (int k = 0; k < LANES; k++)
-                square[k] = adjacent_samples(from + (i + k) * stride + j * size_of(type), type);
+            UNROLLED for (int k = 0; k < LANES; k++) {
+                const char *row = from + (i + k) * stride + j * size_of(type);
+                __builtin_prefetch(row + ahead, 0, 2);
+                square[k] = adjacent_samples(row, type);
+            }
             transpose(square);
             UNROLLED for (int k = 0; k < LANES; k++)
                 if (j + k < width) {
                     vec x = square[k] - centres[j + k];
-                    flags |= (bits)(x - x);
+                    flags |= (mask)(x - x);
                     store(out + (j + k) * pitch + i, x);
                 }
         }
-    return any_set(flags);
+    return any(flags);
 }
 
 int KERNEL(load_rows)(double *out, ptrdiff_t pitch, st_signal signal, ptrdiff_t width,
@@ -134,28 +131,30 @@ int KERNEL(scrub)(double *samples, ptrdiff_t taps, double *weight, double *spare
     }
     for (ptrdiff_t i = 0; i < n; i += LANES)
         store(weight + i, only(~(mask)load(spare + i), load(weight + i)));
-    return any_set((bits)infinite);
+    return any(infinite);
 }
 
 void KERNEL(screen)(double *code, double *weight, int levels, ptrdiff_t n, st_census *census)
 {
-    vec sum = {0}, rows = {0}, lowest = splat(levels == 2 ? -1 : 0), one = splat(1);
-    mask invalid = {0}, minus_ones = {0}, zeros = {0};
+    vec sum = {0}, rows = {0}, lowest = {0}, highest = {0}, fraction = {0}, lightest = {0};
+    vec one = splat(1), nearest = one, top = splat(levels - 1);
     for (ptrdiff_t i = 0; i < n; i += LANES) {
         vec y = load(code + i), w = load(weight + i);
-        mask valid = (y >= lowest) & (y < (double)levels) & ((y + ROUNDER) - ROUNDER == y);
-        invalid |= (~valid & (y == y)) | (w < 0);
-        minus_ones |= y < 0;
-        zeros |= y == 0;
-        w = only(valid, w);
+        lowest = smaller(y, lowest);
+        highest = larger(y, highest);
+        nearest = smaller(magnitude(y), nearest);
+        fraction = larger(magnitude((y + ROUNDER) - ROUNDER - y), fraction);
+        lightest = smaller(w, lightest);
+        w = only(y == y, w);
         sum += w;
         rows += only(w > 0, one);
-        store(code + i, only(valid & (y > 0), y));
+        store(code + i, smaller(larger(y, splat(0)), top));
         store(weight + i, w);
     }
+    vec bottom = splat(levels == 2 ? -1 : 0);
     census->weight += total(sum);
     census->rows += total(rows);
-    census->minus_ones += any_set((bits)minus_ones);
-    census->zeros += any_set((bits)zeros);
-    census->invalid += any_set((bits)invalid);
+    census->minus_ones += any(lowest < 0);
+    census->zeros += any(nearest == 0);
+    census->invalid += any((lowest < bottom) | (highest > top) | (fraction > 0) | (lightest < 0));
 }

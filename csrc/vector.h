@@ -80,12 +80,34 @@ INLINE vec magnitude(vec x) { return (vec)((bits)x << 1 >> 1); }
 /* x, negated where `sign` is negative. */
 INLINE vec signed_by(vec x, vec sign) { return (vec)((bits)x ^ ((bits)sign & (1ull << 63))); }
 
+/* These two return b if either is NaN. */
 INLINE vec larger(vec a, vec b)
 {
 #ifdef X86
     return X86(max_pd)(a, b);
 #else
     return choose(a > b, a, b);
+#endif
+}
+
+INLINE vec smaller(vec a, vec b)
+{
+#ifdef X86
+    return X86(min_pd)(a, b);
+#else
+    return choose(a < b, a, b);
+#endif
+}
+
+INLINE int any(mask flags)
+{
+#if LANES == 8
+    return _mm512_test_epi64_mask((__m512i)flags, (__m512i)flags) != 0;
+#else
+    int64_t some = 0;
+    UNROLLED for (int lane = 0; lane < LANES; lane++)
+        some |= flags[lane];
+    return some != 0;
 #endif
 }
 

@@ -38,10 +38,8 @@ class Cholesky:
 
     def inverse(self) -> Floats:
         """The whole inverse."""
-        upper: Floats = _lapack().dpotri(self.root)[0]
-        inverse = upper + upper.T
-        inverse.flat[:: len(upper) + 1] /= 2
-        return inverse
+        half: Floats = _lapack().dtrtri(self.root)[0]  # dpotri would wake BLAS's threads
+        return half @ half.T
 
 
 def spectrum(matrix: Floats) -> tuple[Floats, Floats, Floats]:

@@ -1,0 +1,45 @@
+"""Time side by side. The first entry of each group is the one that the others are divided by."""
+
+import time
+from collections import defaultdict
+
+import pytest
+
+GROUPS = defaultdict(list)
+
+
+@pytest.fixture
+def measure(benchmark):
+    """measure(group, name, call, error=None): the median warm time, with error(result) beside it."""
+
+    def run(group, name, call, error=None):
+        call()
+        began = time.perf_counter()
+        call()
+        rounds = min(max(3, int(0.6 / (time.perf_counter() - began))), 100)
+        time.sleep(0.2)  # lets the last peer's threads stop spinning
+        benchmark.group, benchmark.name = group, name
+        result = benchmark.pedantic(call, rounds=rounds)
+        miss = None if error is None else error(result)
+        GROUPS[group].append((name, benchmark.stats.stats.median, miss))
+        return miss
+
+    return run
+
+
+def pytest_configure(config):
+    if hasattr(config, "_benchmarksession"):
+        config._benchmarksession.display = lambda _: None
+
+
+def pytest_terminal_summary(terminalreporter):
+    from scantid._blocks import default_workers
+    from scantid._kernels import isa
+
+    write = terminalreporter.write_line
+    write(f"\n{isa.active()}, {default_workers()} workers")
+    for group, entries in GROUPS.items():
+        write(f"\n{group:<48}{'ms':>10}{'ratio':>9}{'error':>10}")
+        for name, seconds, miss in entries:
+            error = "" if miss is None else f"{miss:10.1e}"
+            write(f"  {name:<46}{1e3 * seconds:10.2f}{seconds / entries[0][1]:9.2f}{error}")
