@@ -10,7 +10,7 @@ GROUPS = defaultdict(list)
 
 @pytest.fixture
 def measure(benchmark):
-    """measure(group, name, call, error=None): the median warm time, with error(result) beside it."""
+    """Record the median warm time of call(), with error(result) beside it."""
 
     def run(group, name, call, error=None):
         call()
@@ -27,15 +27,13 @@ def measure(benchmark):
     return run
 
 
-def pytest_configure(config):
-    if hasattr(config, "_benchmarksession"):
-        config._benchmarksession.display = lambda _: None
-
-
+@pytest.hookimpl(tryfirst=True)
 def pytest_terminal_summary(terminalreporter):
     from scantid._blocks import default_workers
     from scantid._kernels import isa
 
+    # This table replaces the plugin's own.
+    terminalreporter.config._benchmarksession.display = lambda _: None
     write = terminalreporter.write_line
     write(f"\n{isa.active()}, {default_workers()} workers")
     for group, entries in GROUPS.items():

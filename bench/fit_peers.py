@@ -1,15 +1,16 @@
 """One adapter per peer: (matrix, labels as floats) -> taps, then the intercept."""
 
 import math
+from functools import partial
 
 import numba
 import numpy as np
 
 
-def statsmodels_probit(matrix, labels):
+def statsmodels_probit(matrix, labels, **options):
     from statsmodels.api import Probit
 
-    result = Probit(labels, matrix.with_ones, check_rank=False).fit(disp=0)
+    result = Probit(labels, matrix.with_ones, **options).fit(disp=0)
     assert np.isfinite(result.bse).all()
     return result.params
 
@@ -54,7 +55,11 @@ def numba_newton(matrix, labels):
             return theta
 
 
-PROBIT = {"statsmodels Probit": statsmodels_probit, "Numba + BLAS Newton": numba_newton}
+PROBIT = {
+    "statsmodels Probit": statsmodels_probit,
+    "statsmodels Probit, check_rank=False": partial(statsmodels_probit, check_rank=False),
+    "Numba + BLAS Newton": numba_newton,
+}
 LOGISTIC = {
     "scikit-learn lbfgs": sklearn_logistic("lbfgs"),
     "scikit-learn newton-cholesky": sklearn_logistic("newton-cholesky"),

@@ -63,10 +63,16 @@ def test_fit_and_peers(measure, n, p, who):
     elif who == "flips":
         bits, unknown = data.read(qz.Comparator("above", 0.3, 1.0, 0.1)), qz.Comparator("above")
         if n == N:
-            measure(group, "scantid, lags, 10% flips, all unknown", lambda: qz.fit(data.lags, bits, unknown))
+            measure(
+                group,
+                "scantid, lags, 10% flips, all unknown",
+                lambda: qz.fit(data.lags, bits, unknown),
+            )
     else:
         peer = (PROBIT | LOGISTIC)[who]
-        assert measure(group, who, lambda: peer(data, data.labels), data.error(who in LOGISTIC)) < 0.01
+        assert (
+            measure(group, who, lambda: peer(data, data.labels), data.error(who in LOGISTIC)) < 0.01
+        )
 
 
 def variant(data, name):
@@ -91,7 +97,15 @@ def variant(data, name):
 
 @pytest.mark.parametrize(
     "name",
-    ["plain", "gaps", "weights", "known asymmetric flips", "logistic noise", "8 levels, stated", "8 levels, noise and glitches unknown"],
+    [
+        "plain",
+        "gaps",
+        "weights",
+        "known asymmetric flips",
+        "logistic noise",
+        "8 levels, stated",
+        "8 levels, noise and glitches unknown",
+    ],
 )
 def test_real_records(measure, name):
     call = variant(problem(N, 16), name)

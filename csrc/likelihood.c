@@ -12,8 +12,10 @@ static void prepare(prepared *tile, const st_link *link, st_order order, const s
                     ptrdiff_t n)
 {
     if (link->kind != ST_CODES) {
-        if (link->kind != ST_SQUARES)
-            find_tails(&tile->noise[0], rows->index, link->logistic, n);
+        if (link->logistic)
+            find_tails(&tile->noise[0], rows->index, 1, n);
+        else if (link->kind != ST_SQUARES)
+            find_tails(&tile->noise[0], rows->index, 0, n);
         return;
     }
     for (ptrdiff_t t = 0; t < n; t++) {
@@ -31,7 +33,7 @@ static void prepare(prepared *tile, const st_link *link, st_order order, const s
 }
 
 INLINE terms terms_at(const st_link *link, const st_rows *rows, const prepared *tile, ptrdiff_t t,
-                      st_link_kind kind, int logistic, st_order order)
+                      st_link_kind kind, int logistic, st_order order, int far)
 {
     vec x = load(rows->index + t), first = splat(link->own[0]), second = splat(link->own[1]);
     if (rows->flips)
@@ -48,7 +50,7 @@ INLINE terms terms_at(const st_link *link, const st_rows *rows, const prepared *
     mask above = load(rows->code + t) != (double)link->one_is_below;
     tail noise = tail_at(&tile->noise[0], t, x, logistic);
     if (kind == ST_BITS)
-        return bit_terms(x, noise, above, first, second, order);
+        return bit_terms(x, noise, above, first, second, order, far);
     curve flips = kind == ST_BELL_FLIPS ? bell_curve(magnitude(x), link->own[0], link->own[1])
                                         : table_curve(magnitude(x), link->table);
     return curve_terms(x, noise, above, flips, order);
@@ -56,13 +58,13 @@ INLINE terms terms_at(const st_link *link, const st_rows *rows, const prepared *
 
 INLINE void add_rows(st_link link, st_rows rows, const prepared *tile, ptrdiff_t n,
                      st_link_sums *sums, st_link_kind kind, int logistic, st_order order,
-                     int variables)
+                     int variables, int far)
 {
     /* Unweighted chances are multiplied up, so that a tile takes one logarithm. */
     vec value = {0}, product = splat(1), score[3] = {{0}}, information[3][3] = {{{0}}};
     bits twos = {0};
     for (ptrdiff_t t = 0; t < n; t += LANES) {
-        terms row = terms_at(&link, &rows, tile, t, kind, logistic, order);
+        terms row = terms_at(&link, &rows, tile, t, kind, logistic, order, far);
         vec weight = load(rows.weight + t);
         if (rows.weighted)
             row.exponent += logarithm(row.chance, (bits){0});
@@ -96,8 +98,10 @@ void KERNEL(link)(const st_link *link, st_order order, const st_rows *rows, ptrd
 #define CASE(its_kind, its_logistic, its_own)                                                  \
     if (link->kind == its_kind && link->logistic == its_logistic && link->with_own == its_own) \
         UNROLLED for (st_order each = ST_VALUE; each <= ST_FISHER; each++)                     \
-            if (order == each)                                                                 \
-                add_rows(*link, *rows, &tile, n, sums, its_kind, its_logistic, each, 1 + 2 * its_own);
+            UNROLLED for (int far = its_kind != ST_BITS; far < 2; far++)                       \
+                if (order == each && (its_kind != ST_BITS || far == tile.noise[0].far))        \
+                    add_rows(*link, *rows, &tile, n, sums, its_kind, its_logistic, each,       \
+                             1 + 2 * its_own, far);
     CASE(ST_BITS, 0, 0) CASE(ST_BITS, 0, 1) CASE(ST_BITS, 1, 0) CASE(ST_BITS, 1, 1)
     CASE(ST_BELL_FLIPS, 0, 0) CASE(ST_BELL_FLIPS, 1, 0)
     CASE(ST_TABLE_FLIPS, 0, 0) CASE(ST_TABLE_FLIPS, 1, 0)

@@ -18,16 +18,17 @@ typedef struct {
 #define LEAST_SCALE 1e-100
 #define LEAST_CHANCE 1e-305
 
-/* G = if_above F(x) + if_below F(-x), for the reading on `side` (+1 is above). */
-INLINE terms one_bit(vec x, tail noise, vec side, vec if_above, vec if_below)
+/* G = if_above F(x) + if_below F(-x), for the reading on `side` (+1 is above). Unless some
+ * row is `far` into the tail, nothing can underflow. */
+INLINE terms one_bit(vec x, tail noise, vec side, vec if_above, vec if_below, int far)
 {
     vec near = choose(x > 0, if_above, if_below), contrast = if_above - if_below;
-    mask bare = near == 0; /* G is the tail alone, so its scale cancels */
+    mask bare = far ? near == 0 : (mask){0}; /* G is the tail alone, so its scale cancels */
     vec scale = choose(bare, splat(1), noise.scale), mass = noise.mass * scale;
     terms out = {.exponent = only(bare, noise.exponent)};
     out.chance = near + choose(x > 0, -contrast, contrast) * mass;
     /* A hazard whose square would be denormal, and so slow, counts as 0. */
-    vec density = only(scale > 1e-140 * near, noise.density * scale);
+    vec density = far ? only(scale > 1e-140 * near, noise.density * scale) : noise.density * scale;
     vec inverse = 1 / out.chance, hazard = density * inverse;
 
     vec small = mass * inverse, large = (1 - noise.mass * noise.scale) * inverse;
@@ -36,19 +37,22 @@ INLINE terms one_bit(vec x, tail noise, vec side, vec if_above, vec if_below)
     out.slope[1] = side * choose(x > 0, small, large);
     out.slope[2] = -side * choose(x > 0, large, small);
     LOWER(i, j) out.bend[i][j] = out.slope[i] * out.slope[j] + (i && !j ? side * hazard : splat(0));
-    /* Far into a normal tail the sum cancels, to 1 - 1/x^2 + 6/x^4. */
-    vec bend = out.slope[0] * (out.slope[0] + signed_by(noise.decay, x)), fall = 1 / (x * x);
-    out.bend[0][0] = choose(bare & (noise.decay > 300), 1 - fall * (1 - 6 * fall), bend);
+    out.bend[0][0] = out.slope[0] * (out.slope[0] + signed_by(noise.decay, x));
+    mask cancels = bare & (noise.decay > 300); /* far into a normal tail */
+    if (far && any(cancels))
+        out.bend[0][0] = choose(cancels, 1 - (1 - 6 / (x * x)) / (x * x), out.bend[0][0]);
     return out;
 }
 
-INLINE terms bit_terms(vec x, tail noise, mask above, vec up, vec down, st_order order)
+INLINE terms bit_terms(vec x, tail noise, mask above, vec up, vec down, st_order order,
+                       int far)
 {
     vec side = choose(above, splat(1), splat(-1));
-    terms out = one_bit(x, noise, side, choose(above, 1 - down, down), choose(above, up, 1 - up));
+    terms out =
+        one_bit(x, noise, side, choose(above, 1 - down, down), choose(above, up, 1 - up), far);
     if (order == ST_FISHER) {
         terms other =
-            one_bit(x, noise, -side, choose(above, down, 1 - down), choose(above, 1 - up, up));
+            one_bit(x, noise, -side, choose(above, down, 1 - down), choose(above, 1 - up, up), far);
         LOWER(i, j) out.bend[i][j] = -out.slope[i] * other.slope[j];
     }
     return out;

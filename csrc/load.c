@@ -54,7 +54,7 @@ INLINE int load_as(double *out, const char *from, ptrdiff_t stride, ptrdiff_t n,
         else
             UNROLLED for (int lane = 0; lane < LANES; lane++)
                 x[lane] = one_sample(from + (i + lane) * stride, type);
-        __builtin_prefetch(from + (i + ST_TILE) * stride, 0, 2);
+        __builtin_prefetch(from + (i + ST_TILE) * stride, 0, 0);
         x -= centre;
         flags |= (mask)(x - x);
         store(out + i, x);
@@ -77,13 +77,13 @@ INLINE int transpose_as(double *out, ptrdiff_t pitch, const char *from, ptrdiff_
                         ptrdiff_t width, ptrdiff_t n, const double *centres, st_type type)
 {
     mask flags = {0};
-    ptrdiff_t ahead = (LANES + 8192 / stride) * stride;
+    ptrdiff_t ahead = (LANES + 6144 / stride) * stride;
     for (ptrdiff_t i = 0; i < n; i += LANES)
         for (ptrdiff_t j = 0; j < width; j += LANES) {
             vec square[LANES];
             UNROLLED for (int k = 0; k < LANES; k++) {
                 const char *row = from + (i + k) * stride + j * size_of(type);
-                __builtin_prefetch(row + ahead, 0, 2);
+                __builtin_prefetch(row + ahead, 0, 0);
                 square[k] = adjacent_samples(row, type);
             }
             transpose(square);

@@ -135,7 +135,9 @@ class Team:
         return lambda result: (take(result), self._bar.update())
 
 
-def cut(start: int, stop: int, cost: float, *, least: int = 1, most: int = MOST_SAMPLES) -> Integers:
+def cut(
+    start: int, stop: int, cost: float, *, least: int = 1, most: int = MOST_SAMPLES
+) -> Integers:
     """Equal blocks, a row of start and stop for each, for rows that cost `cost` ns apiece."""
     rows = stop - start
     count = min(64, rows * cost / LEAST_WORK, rows / least)
@@ -249,7 +251,8 @@ def spread(start: int, stop: int, count: int, length: int = 1) -> Integers:
     """Starts of `count` disjoint runs from all over a range, with no period that could alias."""
     stride = (stop - start) / count
     k = np.arange(count)
-    return start + (k * stride + (k * k * 0.6180339887498949 % 1) * (stride - length)).astype(np.int64)
+    jitter = k * k * 0.6180339887498949 % 1
+    return np.asarray(start + k * stride + jitter * (stride - length), np.int64)
 
 
 def first_row(array: Array, test: Callable[[Array], Array]) -> tuple[int, Any] | None:

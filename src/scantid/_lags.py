@@ -154,7 +154,9 @@ def as_regressors(regressors: Any) -> Lags:
 
 def _signals(value: Any, name: str) -> tuple[tuple[Array, ...], tuple[str, ...] | None]:
     if is_instance(value, "pandas", "DataFrame") and value.shape[1]:
-        columns = [as_array(column, f"column {label!r} of {name}") for label, column in value.items()]
+        columns = [
+            as_array(column, f"column {label!r} of {name}") for label, column in value.items()
+        ]
         return _side_by_side(columns), tuple(map(str, value.columns))
     array = as_array(value, name)
     if array.ndim not in (1, 2):

@@ -28,7 +28,9 @@ class Cholesky:
     def __init__(self, matrix: Floats) -> None:
         self.matrix = matrix
         self.root, failure = _lapack().dpotrf(matrix)
-        self.pivot = 0.0 if failure else min((self.root.diagonal() ** 2 / matrix.diagonal()).tolist())
+        self.pivot = (
+            0.0 if failure else min((self.root.diagonal() ** 2 / matrix.diagonal()).tolist())
+        )
         self.definite = self.pivot > LEAST_PIVOT
 
     def solve(self, right: Floats) -> Floats:
@@ -36,9 +38,14 @@ class Cholesky:
         solution: Floats = _lapack().dpotrs(self.root, right)[0]
         return solution
 
+    def whitener(self) -> Floats:
+        """The inverse of the upper factor."""
+        half: Floats = _lapack().dtrtri(self.root)[0]
+        return half
+
     def inverse(self) -> Floats:
-        """The whole inverse."""
-        half: Floats = _lapack().dtrtri(self.root)[0]  # dpotri would wake BLAS's threads
+        """The whole inverse. LAPACK's own would set BLAS's threads spinning against ours."""
+        half = self.whitener()
         return half @ half.T
 
 

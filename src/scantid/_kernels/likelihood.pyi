@@ -35,6 +35,7 @@ class Readings:
         order: int,
         points: Floats,
         sums: Floats,
+        clean: bool = False,
         batch: int = 0,
         batch_origin: int = 0,
     ) -> None: ...

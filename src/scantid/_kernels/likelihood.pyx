@@ -24,7 +24,7 @@ cdef inline void load_rows(const Record *record, Tile *tile, double *code, doubl
     cdef double *weight = tile.weight
     if record.weights.data:
         census.invalid += kernels().load(weight, record.weights, at, n, 0)
-    else:
+    elif not record.clean or weight[0] == 0:
         for k in range(ST_TILE):
             weight[k] = 1
     for k in range(n, padded(n)):
@@ -33,7 +33,11 @@ cdef inline void load_rows(const Record *record, Tile *tile, double *code, doubl
         kernels().load(flips, record.flips, at, n, 0)
     kernels().load(code, record.readings, at, n, 0)
     census.invalid += load_tile(tile, record.matrix, first, n)
-    kernels().screen(code, weight, levels, padded(n), census)
+    if record.clean:
+        census.weight += n
+        census.rows += n
+    else:
+        kernels().screen(code, weight, levels, padded(n), census)
 
 
 cdef int add_likelihood(const Record *record, Spans spans, st_link link, st_order order,
@@ -41,10 +45,12 @@ cdef int add_likelihood(const Record *record, Spans spans, st_link link, st_orde
     """Add the rows of `spans` to `sums`. Returns -1 if memory ran out."""
     cdef const st_kernels *run = kernels()
     cdef Py_ssize_t p = record.matrix.n_columns, d = p + 3, variables = 3 if link.with_own else 1
-    cdef Py_ssize_t span, first, n, i, j, batch
+    cdef Py_ssize_t span, first, n, i, j, batch, ragged
     cdef double *score = sums + HEAD
     cdef double *information = score + d
     cdef double *into = score
+    # Without a Gram matrix to pay for long tiles, a wide one is kept within the first-level cache.
+    cdef Py_ssize_t most = ST_TILE // 4 if order < ST_HESSIAN and record.matrix.n_inputs > 32 else ST_TILE
     cdef st_link_sums own
     cdef st_rows rows
     cdef Tile tile
@@ -64,14 +70,14 @@ cdef int add_likelihood(const Record *record, Spans spans, st_link link, st_orde
     for span in range(spans.count):
         first = spans.bounds[2 * span]
         while first < spans.bounds[2 * span + 1]:
-            n = min(<Py_ssize_t>ST_TILE, spans.bounds[2 * span + 1] - first)
+            n = min(most, spans.bounds[2 * span + 1] - first)
             if spans.batch:
                 batch = (first - spans.batch_origin) // spans.batch
                 n = min(n, spans.batch_origin + (batch + 1) * spans.batch - first)
                 into = information + d * d + batch * d
             load_rows(record, &tile, code, flips, link.levels, first, n, <st_census *>(sums + 1))
             first += n
-            n = padded(n)
+            ragged, n = n % ST_PAD, padded(n)
             run.combine(index, tile.columns, parameters, p, parameters[p], n)
             run.link(&link, order, &rows, n, &own)
             if order >= ST_SCORE:
@@ -83,6 +89,8 @@ cdef int add_likelihood(const Record *record, Spans spans, st_link link, st_orde
                 run.gram(information, d, tile.columns, p, rows.bend[0], tile.spare, n)
                 for i in range(variables):
                     run.project(information + (p + i) * d, tile.columns, p, rows.bend[i], n)
+            if ragged:
+                tile.weight[0] = 0  # the weights need filling again
     close_tile(&tile)
 
     sums[0] += own.value
@@ -133,16 +141,19 @@ cdef class Readings:
             describe(&self.record.flips, flips, columns.matrix.length)
 
     def add(self, const long long[:, ::1] bounds, Link link not None, st_order order,
-            const double[:, ::1] points, double[:, ::1] sums, Py_ssize_t batch=0,
-            Py_ssize_t batch_origin=0):
+            const double[:, ::1] points, double[:, ::1] sums, bint clean=False,
+            Py_ssize_t batch=0, Py_ssize_t batch_origin=0):
         """Add the rows in `bounds` at each parameter vector in `points` to its row of `sums`.
 
-        With batches, the score is left for the caller to add up from the batch scores.
+        With batches, the score is left for the caller to add up from the batch scores. `clean`
+        says that an earlier pass lost no row and met no -1.
         """
         cdef const Matrix *matrix = self.record.matrix
         cdef Py_ssize_t k, d = matrix.n_columns + 3, count = bounds.shape[0]
         cdef Py_ssize_t needed = HEAD + d + (d * d if order >= ST_HESSIAN else 0)
         cdef int status = 0
+        cdef Record record = self.record
+        record.clean = clean and link.link.kind < ST_CODES and not record.weights.data
         if count == 0 or bounds.shape[1] != 2:
             raise ValueError("expected starts and stops")
         for k in range(count):
@@ -156,7 +167,7 @@ cdef class Readings:
         with nogil:
             for k in range(points.shape[0]):
                 status |= add_likelihood(
-                    &self.record, Spans(&bounds[0, 0], count, batch, batch_origin), link.link,
+                    &record, Spans(&bounds[0, 0], count, batch, batch_origin), link.link,
                     order, &points[k, 0], &sums[k, 0])
         if status:
             raise MemoryError

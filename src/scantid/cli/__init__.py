@@ -71,11 +71,8 @@ def _in_options(message: object) -> str:
     """A library message, with Python's keywords spelled as options."""
     text = str(message).replace("prior=Ridge(...)", "--ridge").replace("within=Ball(...)", "--ball")
     text = text.replace("within= and prior=", "--ball and --ridge").replace("flips= ", "--flips ")
-    return re.sub(
-        r"(?<!/ )\b(one_means|noise_scale|max_iter|max_lag|max_taps|samples_per_symbol|nonlinear_taps)\b",
-        lambda match: "--" + match[0].replace("_", "-"),
-        text,
-    )
+    keywords = "one_means|noise_scale|max_iter|max_lag|max_taps|samples_per_symbol|nonlinear_taps"
+    return re.sub(rf"(?<!/ )\b({keywords})\b", lambda word: "--" + word[0].replace("_", "-"), text)
 
 
 def _tell(message: str) -> None:

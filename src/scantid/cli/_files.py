@@ -31,7 +31,9 @@ def open_file(options: argparse.Namespace, wanted: Sequence[str | None]) -> Iter
                 from scantid.cli._table import Table
 
                 stream = sys.stdin.buffer if path == "-" else files.enter_context(open(path, "rb"))
-                seekable = stream if path != "-" and stream.seekable() else io.BytesIO(stream.read())
+                seekable = (
+                    stream if path != "-" and stream.seekable() else io.BytesIO(stream.read())
+                )
                 table = Table(seekable, options.decimal)
                 line_of = table.line_of
                 columns, time = table.read(wanted, with_time=not options.ignore_time)

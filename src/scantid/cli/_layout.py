@@ -61,7 +61,10 @@ def find_layout(lines: list[str], decimal: str | None) -> Layout:
     rows = [split(line, separator) for line in body]
     counts = Counter(i for row in rows for i, cell in enumerate(row) if is_number(cell))
     texts = Counter(
-        i for row in rows for i, cell in enumerate(row) if not is_number(cell) and cell not in MISSING
+        i
+        for row in rows
+        for i, cell in enumerate(row)
+        if not is_number(cell) and cell not in MISSING
     )
     numeric = sorted(i for i in counts if counts[i] > texts[i])
     if not numeric:

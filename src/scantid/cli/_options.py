@@ -59,7 +59,8 @@ def _plain(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         if value.dtype.kind == "c":
             value = np.stack([value.real, value.imag], axis=-1)
-        return (value if np.isfinite(value).all() else np.where(np.isfinite(value), value, None)).tolist()
+        finite = np.isfinite(value)
+        return (value if finite.all() else np.where(finite, value, np.array(None))).tolist()
     if isinstance(value, dict):
         return {name: _plain(entry) for name, entry in value.items()}
     if isinstance(value, list | tuple):

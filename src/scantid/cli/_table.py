@@ -83,7 +83,8 @@ class Table:
                 na_values=MISSING,
             )
         frame.columns = pd.Index([*places, beyond])
-        odd = frame.pop(beyond).notna().to_numpy() | frame[places[0]].isna().to_numpy()
+        odd = frame[beyond].notna().to_numpy() | frame[places[0]].isna().to_numpy()
+        del frame[beyond]
         for _, column in frame.items():
             if column.dtype.kind not in "biuf":
                 odd |= pd.to_numeric(column, errors="coerce").isna().to_numpy()
@@ -111,9 +112,9 @@ class Table:
         if bad.any():
             row = int(bad.argmax())
             raise ValueError(
-                f"The column {name!r} holds {str(column.iloc[row])[:40]!r} in row {row}, which is not "
-                f"a number with the decimal mark {self._layout.decimal!r}. Correct it, or leave "
-                "the cell blank for a lost sample."
+                f"The column {name!r} holds {str(column.iloc[row])[:40]!r} in row {row}, which "
+                f"is not a number with the decimal mark {self._layout.decimal!r}. Correct it, "
+                "or leave the cell blank for a lost sample."
             )
         return values
 
@@ -121,7 +122,9 @@ class Table:
         """A column that pandas left as text: its numbers, and where it holds something else."""
         codes, distinct = pd.factorize(column)
         swap = str.maketrans(",.\u2212", ".,-") if self._layout.decimal == "," else {0x2212: "-"}
-        words = [cell.strip().translate(swap) if isinstance(cell, str) else cell for cell in distinct]
+        words = [
+            cell.strip().translate(swap) if isinstance(cell, str) else cell for cell in distinct
+        ]
         cells = pd.Series([BOOLEANS.get(str(word).lower(), word) for word in words], dtype=object)
         values = pd.to_numeric(cells, errors="coerce").to_numpy(np.float64)
         bad = np.isnan(values) & ~cells.isin(MISSING).to_numpy()

@@ -37,7 +37,9 @@ def _fit() -> None:
         began = time.perf_counter()
         fit = qz.fit(regressors, bits, sensor, method=method)  # type: ignore[arg-type]
         taken = time.perf_counter() - began
-        print(f"\n{samples:,} samples, {method}: {len(fit.history) - 1} steps, {1e3 * taken:.1f} ms")
+        print(
+            f"\n{samples:,} samples, {method}: {len(fit.history) - 1} steps, {1e3 * taken:.1f} ms"
+        )
         print("      true  estimate     error    stderr")
         for row in zip(theta, fit.theta, fit.theta - theta, fit.stderr, strict=True):
             print("".join(f"{number:10.4f}" for number in row))

@@ -108,7 +108,9 @@ def _solver(options: argparse.Namespace) -> dict[str, Any]:
     return solver
 
 
-def _sensor(options: argparse.Namespace, threshold: Any, flips: Any) -> qz.Comparator | qz.Quantizer:
+def _sensor(
+    options: argparse.Namespace, threshold: Any, flips: Any
+) -> qz.Comparator | qz.Quantizer:
     threshold = options.threshold if threshold is None else threshold
     flips = options.flips if flips is None else flips
     if options.edges:

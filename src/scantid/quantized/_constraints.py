@@ -105,7 +105,9 @@ class Ball:
             length = np.linalg.norm(arm)
             if length < self.radius * (1 + 1e-14):
                 break
-            multiplier += (length / self.radius - 1) * length**2 / (arm @ np.linalg.solve(shifted, arm))
+            multiplier += (
+                (length / self.radius - 1) * length**2 / (arm @ np.linalg.solve(shifted, arm))
+            )
         nearest: Floats = self.center + arm * (self.radius / length)
         return nearest
 

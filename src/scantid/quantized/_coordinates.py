@@ -122,7 +122,9 @@ class Coordinates:
         rows[-2:] = 1, 1 / factor if self.wiring.has_edges else 1
         other = copy.copy(self)
         other.origin, other.basis = self.origin * rows, self.basis * rows[:, None]
-        other.units = np.concatenate([self.units[: self.linear] / factor, self.units[self.linear :]])
+        other.units = np.concatenate(
+            [self.units[: self.linear] / factor, self.units[self.linear :]]
+        )
         return other
 
     def parameters(self, z: Floats) -> tuple[Floats, Floats]:

@@ -75,16 +75,20 @@ class Estimate:
 
 
 def estimate(
-    objective: Objective, tol: float, max_iter: int, starts: Sequence[Floats] = (), fresh: bool = True
+    objective: Objective,
+    tol: float,
+    max_iter: int,
+    starts: Sequence[Floats] = (),
+    fresh: bool = True,
 ) -> Estimate:
     """Find the best finite maximum, and refuse one that the record does not support."""
     ascent = search(objective, tol, max_iter, starts, fresh=fresh)
     coordinates, bounded = objective.coordinates, objective.region is not None
     found = None if ascent.outcome is Outcome.RUNAWAY else Estimate.of(objective, ascent)
     failed = found is None or (found.singular and not bounded)
-    if ascent.z[coordinates.linear :].any() and objective.precision is None and fresh:
-        if found is None or found.singular or _length_is_uncertain(found):
-            _check_flips(objective, ascent, failed, max_iter)
+    flips_found = ascent.z[coordinates.linear :].any() and objective.precision is None and fresh
+    if flips_found and (found is None or found.singular or _length_is_uncertain(found)):
+        _check_flips(objective, ascent, failed, max_iter)
     if found is not None and not failed:
         return found
 

@@ -144,7 +144,9 @@ class Problem:
         starts: list[Floats] = []
         if shaped and coordinates.scale_is_free:
             # The taps' units hang on the noise scale, so first find that roughly.
-            rough = self._solve(Objective(self.sample, coordinates, np.diag(self._weak(coordinates))))
+            rough = self._solve(
+                Objective(self.sample, coordinates, np.diag(self._weak(coordinates)))
+            )
             s, error = rough.precision_of_noise()
             if s > 3 * error or self.wiring.has_edges:
                 objective = replace(objective, coordinates=ScaledCoordinates(coordinates, s))
@@ -216,7 +218,9 @@ class Problem:
                 except (NoFiniteEstimateError, NotIdentifiableError):
                     return
 
-    def _solve(self, objective: Objective, starts: Sequence[Floats] = (), errors: int = 3) -> Estimate:
+    def _solve(
+        self, objective: Objective, starts: Sequence[Floats] = (), errors: int = 3
+    ) -> Estimate:
         """Maximise, and refuse a noise scale that is negative by `errors` standard errors."""
         fresh = not isinstance(objective.coordinates, ScaledCoordinates)
         found = estimate(objective, self.tol, self.max_iter, starts, fresh)

@@ -175,7 +175,9 @@ class FlipCurve:
                 f"flips are chances and must lie in [0, 1], but the curve is {bad[1]} at "
                 f"{x[bad[0]]:.4g}."
             )
-        table = np.linalg.solve(polynomial.polyvander(nodes, terms - 1), chances.reshape(-1, terms).T)
+        table = np.linalg.solve(
+            polynomial.polyvander(nodes, terms - 1), chances.reshape(-1, terms).T
+        )
         object.__setattr__(self, "table", frozen(table.T.copy()))
 
     def _errors(self, one_is_below: bool) -> Errors:

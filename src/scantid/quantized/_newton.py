@@ -76,6 +76,10 @@ def climb(
     for _ in range(max_iter):
         if point.order == HESSIAN and point.matrix is not None:
             ascent.curvature = point.matrix
+        elif before is not None:
+            ascent.curvature = _corrected(
+                ascent.curvature, point.z - before.z, before.score - point.score
+            )
         step, concave, ratio = _next_step(objective, ascent, point, before)
         size, gain = distance(step, point.z), float(point.score @ step)
         height = 1 + abs(point.value)
@@ -99,26 +103,35 @@ def climb(
         else:
             order, final = HESSIAN, False
             if thrifty and objective.sample.is_whole and concave and size < 0.3:
-                expected = size * (0.1 if before is None else ratio)
-                final = ascent.final is None and expected < min(NEAR, 50 * tol)
-                if before is None or ratio < 0.2:
+                if before is None or (point.order == HESSIAN and size < 3e-3):
+                    ratio = 0.1
+                if ratio < 0.3:
+                    final = ascent.final is None and size * ratio < min(NEAR, 50 * tol)
                     order = objective.coordinates.wiring.information if final else SCORE
-                final &= order == objective.coordinates.wiring.information
-            trial = _line_search(objective, point, step, min(1, 1.5 / (size or 1)), order, final)
-            if trial is None and point.order == HESSIAN:
-                stalls, trial = 2, point
-                if not flat:
-                    break
-            elif trial is None:
+            found = _line_search(objective, point, step, min(1, 1.5 / (size or 1)), order, final)
+            if found is not None:
+                trial, ascent.final = found, found if final else ascent.final
+            elif point.order != HESSIAN:
                 trial = objective.at(point.z, HESSIAN) or point
-            elif final:
-                ascent.final = trial
+            elif flat:
+                stalls, trial = 2, point
+            else:
+                break
         before, point = point, trial
         if point.z is not before.z:
             ascent.path.append((point.z, point.value))
     if ascent.final and distance(ascent.z - ascent.final.z, ascent.z) > NEAR:
         ascent.final = None
     return ascent
+
+
+def _corrected(curvature: Floats, step: Floats, fall: Floats) -> Floats:
+    """The BFGS update, by which the curvature explains the score's fall over the last step."""
+    expected = curvature @ step
+    seen, foreseen = float(fall @ step), float(expected @ step)
+    if not 0 < foreseen / 5 < seen:
+        return curvature
+    return curvature + fall[:, None] * (fall / seen) - expected[:, None] * (expected / foreseen)
 
 
 def _next_step(
@@ -131,6 +144,8 @@ def _next_step(
     if before is None or taken == 0:
         return step, concave, 1.0
     ratio = distance(step, z) / taken
+    if point.order != HESSIAN:  # a corrected curvature hides the error along the last step
+        ratio = max(ratio, 0.02)
     if point.order == FISHER and point.matrix is not None:
         # Fisher's matrix of the whole record is the better curvature if it explains the last step.
         other, definite = objective.step(z, point.score, point.matrix)
@@ -160,12 +175,16 @@ def _line_search(
     return None
 
 
-def _escape(objective: Objective, ascent: Ascent, point: Point, step: Floats, concave: bool) -> Point:
+def _escape(
+    objective: Objective, ascent: Ascent, point: Point, step: Floats, concave: bool
+) -> Point:
     """Try once to leave a flat place: a saddle, or the tail of one huge row that hides the rest."""
     z, coordinates = point.z, objective.coordinates
     ascent.direction, leap = step, objective.step(z, 200 * point.score, ascent.curvature)[0]
     if not concave:
-        values, vectors, scale = spectrum(ascent.curvature[: coordinates.linear, : coordinates.linear])
+        values, vectors, scale = spectrum(
+            ascent.curvature[: coordinates.linear, : coordinates.linear]
+        )
         weakest = np.zeros(len(z))
         weakest[: coordinates.linear] = vectors[:, 0] / scale
         weakest *= math.copysign(0.5, weakest @ (z * coordinates.units**2))

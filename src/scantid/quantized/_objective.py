@@ -86,7 +86,7 @@ class Objective:
         return float(theta @ self.precision @ theta / 2)
 
     def step(self, z: Floats, score: Floats, curvature: Floats) -> tuple[Floats, bool]:
-        """Maximise a quadratic model over the region and rates >= 0; was the model concave?
+        """Maximise a quadratic model over the region and rates >= 0, and say if it was concave.
 
         Where it is not, its curvature is mirrored, so that the step still leads uphill.
         """
@@ -112,7 +112,7 @@ class Objective:
             model = Cholesky(curvature)
 
     def projected(self, z: Floats, step: Floats, metric: Floats) -> tuple[Floats, bool]:
-        """The nearest step, in `metric`, that ends in the region; did it have to change?"""
+        """The nearest step, in `metric`, that ends in the region, and whether it had to change."""
         p = self.coordinates.taps
         theta = z[:p] + step[:p]
         if self.region is None or self.region._contains(theta):

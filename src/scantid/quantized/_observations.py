@@ -53,10 +53,10 @@ def _add(
     order: int,
     points: Floats,
     size: int,
-    batching: tuple[int, ...],
+    *options: Any,
 ) -> Floats:
     sums = np.zeros((len(points), size))
-    readings.add(block, link, order, points, sums, *batching)
+    readings.add(block, link, order, points, sums, *options)
     return sums
 
 
@@ -142,6 +142,7 @@ class Sample:
         self.rows = len(runs) * int(runs[0, 1] - runs[0, 0])
         self.is_whole = len(runs) == 1
         self._columns = len(source.centres)
+        self._clean = False
         self._plans: dict[float, Any] = {}
 
     def part(self, rows: int) -> Sample | None:
@@ -182,16 +183,21 @@ class Sample:
     ) -> Floats:
         blocks = self._blocks(self.cost(order) * len(points))
         size += kernel.HEAD_SIZE
-        sums = self._record.sum(self._team, _add, blocks, link, order, points, size, batching)
-        minus_ones, zeros, invalid = sums[0, 3 : kernel.HEAD_SIZE].tolist()
+        sums = self._record.sum(
+            self._team, _add, blocks, link, order, points, size, self._clean, *batching
+        )
+        rows, minus_ones, zeros, invalid = sums[0, 2 : kernel.HEAD_SIZE].tolist()
         if invalid or (minus_ones and zeros):
             self.source.refuse()
+        self._clean = rows == self.rows and not minus_ones
         return sums
 
     def _blocks(self, cost: float) -> Any:
         if cost not in self._plans:
             if self.is_whole:
-                blocks = list(self._record.cut(*self._runs[0].tolist(), cost, least=512))
+                blocks = list(
+                    self._record.cut(self.source.first, self.source.stop, cost, least=512)
+                )
             else:
                 groups = cut(0, len(self._runs), cost * self.rows / len(self._runs)).tolist()
                 blocks = [self._runs[start:stop] for start, stop in groups]

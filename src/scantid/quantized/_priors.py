@@ -67,7 +67,8 @@ class StableSpline:
         """The inverse of the prior's covariance."""
         weights = np.exp(-self._log_variances(self._shape)[0])
         links = (weights * (self._lag < self._taps - 1)).ravel()[:-1]
-        return np.diag(weights.ravel() + np.append(0, links)) - np.diag(links, 1) - np.diag(links, -1)
+        beside = np.diag(links, 1)
+        return np.asarray(np.diag(weights.ravel() + np.append(0, links)) - beside - beside.T)
 
     def adapt(self, information: Floats, pull: Floats) -> float:
         """Maximise the evidence of the log-likelihood ``pull @ t - t @ information @ t / 2``.

@@ -9,7 +9,7 @@ import numpy as np
 
 from scantid._arrays import Floats, as_number
 from scantid._lags import as_regressors
-from scantid.quantized._sensors import Sensor, wire
+from scantid.quantized._sensors import Quantizer, Sensor, wire
 
 if TYPE_CHECKING:
     from scipy.signal import dlti
@@ -114,7 +114,9 @@ class Fit:
                 f"regressors has {matrix.shape[1]} columns, but the fit has {len(self.theta)} taps."
             )
         if matrix.names and matrix.names != self.inputs and set(matrix.names) == set(self.inputs):
-            raise ValueError(f"The columns of regressors must be in the fit's order: {self.inputs}.")
+            raise ValueError(
+                f"The columns of regressors must be in the fit's order: {self.inputs}."
+            )
         wire(self.sensor, len(matrix))
         return self.sensor._chances(matrix @ self.theta)
 
@@ -131,13 +133,14 @@ class Fit:
         scipy.signal.dlti
             It has the fit's inputs. The columns of a plain matrix count as one input's taps.
         """
-        from scipy.signal import dlti
+        from scipy.signal import StateSpace
 
         taps = self.theta.reshape(1 if self.delay is None else len(self.inputs), -1).T
         response = np.pad(taps, ((self.delay or 0, len(taps) + (self.delay or 0) == 1), (0, 0)))
         states = len(response) - 1
         dt = as_number(dt, "dt", positive=True)
-        return dlti(np.eye(states, k=1), response[1:], np.eye(1, states), response[:1], dt=dt)
+        matrices = np.eye(states, k=1), response[1:], np.eye(1, states), response[:1]
+        return StateSpace(*matrices, dt=dt)
 
     def summary(self) -> str:
         """A table of the estimates with standard errors and 95% intervals.
@@ -161,12 +164,16 @@ class Fit:
         for name, value, error in rows:
             numbers = [error, *(value + error * _quantiles(0.95))]
             rest = "".join(f"{number:13.6g}" for number in numbers)
-            lines.append(f"{name:<{width}}{value:13.6g}{'   at its bound' if np.isnan(error) else rest}")
+            lines.append(
+                f"{name:<{width}}{value:13.6g}{'   at its bound' if np.isnan(error) else rest}"
+            )
         return "\n".join(lines)
 
     def _estimate(self, name: str) -> Any:
         holder = self.sensor.flips if name in ("zero_to_one", "one_to_zero") else self.sensor
-        return getattr(holder, name) if hasattr(holder, name) else holder.edges[0]
+        if isinstance(holder, Quantizer) and name == "threshold":
+            return holder.edges[0]
+        return getattr(holder, name)
 
     def _tap_names(self) -> list[str]:
         if self.delay is None:
@@ -180,4 +187,5 @@ def _quantiles(level: float) -> Floats:
 
     if not 0 < as_number(level, "level") < 1:
         raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level}.")
-    return NormalDist().inv_cdf((1 + level) / 2) * np.array([-1.0, 1.0])
+    reach = NormalDist().inv_cdf((1 + level) / 2)
+    return np.array([-reach, reach])

@@ -22,7 +22,8 @@ RATE_SHARES = np.array([0, 0.06, 0.2, 0.45])  # of the way to a sensor that says
 def stages(whole: Objective) -> Iterator[Objective]:
     """Growing subsamples, each with its share of the prior, and then the whole record."""
     sample = whole.sample
-    smallest = max(2048, 48 * whole.coordinates.size)
+    size = whole.coordinates.size
+    smallest = max(2048, 48 * size) * (1 if size == whole.coordinates.linear else 3)
     sizes, rows = [], sample.rows // GROWTH
     while rows > 4 * smallest:
         sizes.append(rows)
@@ -36,7 +37,12 @@ def stages(whole: Objective) -> Iterator[Objective]:
 
 
 def search(
-    whole: Objective, tol: float, max_iter: int, starts: Sequence[Floats] = (), *, fresh: bool = True
+    whole: Objective,
+    tol: float,
+    max_iter: int,
+    starts: Sequence[Floats] = (),
+    *,
+    fresh: bool = True,
 ) -> Ascent:
     """The highest ascent that converged or, failing that, the highest.
 
@@ -95,7 +101,7 @@ class _Stage:
         return [ascent for ascent in distinct[:4] if ascent.value > floor]
 
     def follow(self, kept: list[Ascent], growth: float) -> bool:
-        """Continue from a smaller sample's maxima; did it misrepresent this one?"""
+        """Continue from a smaller sample's maxima. True if it misrepresented this one."""
         linear, surprised = self.objective.coordinates.linear, False
         for earlier in kept:
             z = earlier.z.copy()
@@ -116,7 +122,7 @@ class _Stage:
             self.climb(z)
 
     def scan(self) -> bool:
-        """Climb from each peak along the best ray; does a distant point come close to the best?"""
+        """Climb from each peak along the best ray. True if a distant point is nearly as high."""
         best, coordinates = self.best(), self.objective.coordinates
         linear, found = coordinates.linear, best.outcome is Outcome.CONVERGED
         z, stretches = best.z, STRETCHES if coordinates.size == linear else STRETCHES[::2]
@@ -145,4 +151,4 @@ class _Stage:
             seeds |= np.isin(stretches, [4, 16] if found else [0.25, 1, 4]) & (close | (not found))
         for z in points[seeds & np.isfinite(values)]:
             self.climb(z)
-        return bool(close.any())
+        return bool((close & (np.abs(np.log2(stretches)) >= 2)).any())

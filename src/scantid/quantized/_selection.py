@@ -56,7 +56,7 @@ def select_taps(
     wiring = wire(sensor, len(matrix))
     with Team(workers, progress) as team:
         sample = Observations(matrix, readings, wiring, weights).whole(team)
-        taps = _best_length(Problem(sample, wiring, matrix.shape[1], tol=1e-4), matrix)
+        taps = _best_length(Problem(sample, wiring, matrix.shape[1]), matrix)
     chosen = replace(matrix, taps=taps)
     return fit(chosen, readings, sensor, weights=weights, workers=workers, progress=progress)
 
@@ -79,7 +79,7 @@ def _best_length(problem: Problem, matrix: Lags) -> int:
         # The quadratic model is the better, the less of the likelihood it has to span.
         doubt = losses * np.minimum(4 * np.sqrt(losses / (1 - fits[matrix.taps].ascent.value)), 0.9)
         scores = losses + price() * lengths
-        lengths = lengths[scores - doubt - 0.5 <= (scores + doubt).min()]
+        lengths = lengths[scores - doubt <= (scores + doubt).min()]
         if len(lengths) == 1:
             return int(lengths[0])
     for taps in lengths[lengths < matrix.taps].tolist():
@@ -93,8 +93,10 @@ def _losses(longest: Estimate, matrix: Lags) -> Floats:
     u, slopes = longest.objective.coordinates.parameters(longest.ascent.z)
     information = Cholesky(longest.final.matrix)
     last_first = np.arange(matrix.shape[1]).reshape(-1, matrix.taps).T[::-1].ravel()
-    tails = Cholesky(slopes[last_first] @ information.solve(slopes[last_first].T))
-    if not (information.definite and tails.definite):
+    if not information.definite:
         return np.zeros(matrix.taps)
-    dropped = np.cumsum(np.linalg.solve(tails.root.T, u[last_first]) ** 2) / 2
+    tails = Cholesky(slopes[last_first] @ information.inverse() @ slopes[last_first].T)
+    if not tails.definite:
+        return np.zeros(matrix.taps)
+    dropped = np.cumsum((u[last_first] @ tails.whitener()) ** 2) / 2
     return np.append(0, dropped)[: -1 : matrix.inputs][::-1]

@@ -66,7 +66,9 @@ class Wiring:
     @property
     def thresholds(self) -> Array | None:
         """The threshold, if there is one per sample."""
-        return None if self.threshold is None or isinstance(self.threshold, float) else self.threshold
+        return (
+            None if self.threshold is None or isinstance(self.threshold, float) else self.threshold
+        )
 
     @property
     def stated(self) -> bool:
