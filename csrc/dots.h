@@ -5,8 +5,8 @@
 
 enum { MOST_SUMS = 32, TILE_ROWS = 4, TILE_COLUMNS = REGISTERS / 8 };
 
-/* sums[i * pitch + j] += a[i] . b[j] for i < rows and j < columns; with `lower`, for j <= i. */
-INLINE void dots(double *sums, ptrdiff_t pitch, const double *const *a, int rows,
+/* sums[i][j] += a[i] . b[j] for i < rows and j < columns; with `lower`, for j <= i. */
+INLINE void dots(double *const *sums, const double *const *a, int rows,
                  const double *const *b, int columns, int lower, ptrdiff_t n)
 {
     vec sum[MOST_SUMS];
@@ -32,5 +32,5 @@ INLINE void dots(double *sums, ptrdiff_t pitch, const double *const *a, int rows
     UNROLLED for (int i = 0; i < rows; i++)
         UNROLLED for (int j = 0; j < columns; j++)
             if (!lower || j <= i)
-                sums[i * pitch + j] += flat[i * columns + j];
+                sums[i][j] += flat[i * columns + j];
 }

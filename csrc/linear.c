@@ -31,10 +31,10 @@ void KERNEL(project)(double *sums, const double *const *columns, ptrdiff_t p, co
 {
     ptrdiff_t j = 0;
     for (; j + 8 <= p; j += 8)
-        dots(sums + j, 0, &v, 1, columns + j, 8, 0, n);
+        dots((double *[]){sums + j}, &v, 1, columns + j, 8, 0, n);
     UNROLLED for (int rest = 1; rest < 8; rest++)
         if (p - j == rest)
-            dots(sums + j, 0, &v, 1, columns + j, rest, 0, n);
+            dots((double *[]){sums + j}, &v, 1, columns + j, rest, 0, n);
 }
 
 /* Rows i to i + rows of the Gram matrix, in columns `from` to `to`, as far as the diagonal. */
@@ -49,10 +49,15 @@ INLINE void gram_rows(double *sums, ptrdiff_t pitch, const double *const *column
             store(spare + k * ST_TILE + t, load(weight + t) * load(column + t));
         weighted[k] = spare + k * ST_TILE;
     }
-    for (ptrdiff_t j = from; j < to && j < i; j += TILE_COLUMNS)
-        dots(sums + i * pitch + j, pitch, weighted, rows, columns + j, TILE_COLUMNS, 0, n);
-    if (i < to)
-        dots(sums + i * pitch + i, pitch, weighted, rows, columns + i, rows, 1, n);
+    for (ptrdiff_t j = from; j < to && j <= i; j += TILE_COLUMNS) {
+        double *corner[TILE_ROWS];
+        UNROLLED for (int k = 0; k < rows; k++)
+            corner[k] = sums + (i + k) * pitch + j;
+        if (j < i)
+            dots(corner, weighted, rows, columns + j, TILE_COLUMNS, 0, n);
+        else
+            dots(corner, weighted, rows, columns + j, rows, 1, n);
+    }
 }
 
 void KERNEL(gram)(double *sums, ptrdiff_t pitch, const double *const *columns, ptrdiff_t p,

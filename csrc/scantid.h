@@ -7,7 +7,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { ST_PAD = 8, ST_TILE = 256 };
+enum { ST_PAD = 8, ST_TILE = 256, ST_CROSS_ROWS = 4, ST_CROSS_COLUMNS = 6 };
 
 typedef enum { ST_F64, ST_F32, ST_I8, ST_U8, ST_I16, ST_U16, ST_I32, ST_I64 } st_type;
 
@@ -83,6 +83,16 @@ typedef struct {
     X(void, gram,                                                                                \
       (double *sums, ptrdiff_t pitch, const double *const *columns, ptrdiff_t p,                 \
        const double *weight, double *spare, ptrdiff_t n))                                        \
+    /* out = a b + sign c d; without c, out = a b. */                                            \
+    X(void, multiply,                                                                            \
+      (double *out, const double *a, const double *b, double sign, const double *c,              \
+       const double *d, ptrdiff_t n))                                                            \
+    /* sums[i][j] += left[i] . right[j], for at most ST_CROSS_ROWS by ST_CROSS_COLUMNS. */       \
+    X(void, cross,                                                                               \
+      (double *const *sums, const double *const *left, int rows, const double *const *right,     \
+       int columns, ptrdiff_t n))                                                                \
+    /* Subtract `shift` from any n samples, and return their sum. */                             \
+    X(double, recentre, (double *samples, double shift, ptrdiff_t n))                            \
     X(void, link,                                                                                \
       (const st_link *link, st_order order, const st_rows *rows, ptrdiff_t n,                    \
        st_link_sums *sums))

@@ -136,15 +136,25 @@ class Team:
 
 
 def cut(
-    start: int, stop: int, cost: float, *, least: int = 1, most: int = MOST_SAMPLES
+    start: int,
+    stop: int,
+    cost: float,
+    *,
+    least: int = 1,
+    most: int = MOST_SAMPLES,
+    multiple: int = 8,
+    share: bool = True,
 ) -> Integers:
-    """Equal blocks, a row of start and stop for each, for rows that cost `cost` ns apiece."""
+    """Equal blocks, a row of start and stop for each, for rows that cost `cost` ns apiece.
+
+    Unless they are to `share` the work among threads, they are as long as they may be.
+    """
     rows = stop - start
-    count = min(64, rows * cost / LEAST_WORK, rows / least)
+    count = min(64 if share else 1, rows * cost / LEAST_WORK, rows / least)
     count = 1 << int(count).bit_length() - 1 if count >= 1 else 1
     longest = max(least, min(most, int(MOST_WORK / cost)))
-    size = max(1, min(-(-rows // count), longest))
-    starts = np.arange(start, stop, size + -size % 8, dtype=np.int64)
+    size = max(1, -(-rows // max(count, -(-rows // longest))))
+    starts = np.arange(start, stop, size + -size % multiple, dtype=np.int64)
     bounds = np.empty((len(starts), 2), np.int64)
     bounds[:, 0], bounds[:-1, 1], bounds[-1:, 1] = starts, starts[1:], stop
     return bounds

@@ -1,6 +1,6 @@
 cdef extern from "scantid.h" nogil:
     enum:
-        ST_PAD, ST_TILE, ST_CURVE_PIECES, ST_CURVE_TERMS
+        ST_PAD, ST_TILE, ST_CROSS_ROWS, ST_CROSS_COLUMNS, ST_CURVE_PIECES, ST_CURVE_TERMS
     ctypedef enum st_type:
         ST_F64, ST_F32, ST_I8, ST_U8, ST_I16, ST_U16, ST_I32, ST_I64
     ctypedef enum st_order:
@@ -49,6 +49,9 @@ cdef extern from "scantid.h" nogil:
         void combine(double *, column *, const double *, Py_ssize_t, double, Py_ssize_t) noexcept nogil
         void project(double *, column *, Py_ssize_t, const double *, Py_ssize_t) noexcept nogil
         void gram(double *, Py_ssize_t, column *, Py_ssize_t, const double *, double *, Py_ssize_t) noexcept nogil
+        void multiply(double *, column, column, double, column, column, Py_ssize_t) noexcept nogil
+        void cross(double **, column *, int, column *, int, Py_ssize_t) noexcept nogil
+        double recentre(double *, double, Py_ssize_t) noexcept nogil
         void link(const st_link *, st_order, const st_rows *, Py_ssize_t, st_link_sums *) noexcept nogil
 
     const st_kernels *st_supported(int rank)

@@ -1,4 +1,4 @@
-modules = ['isa', 'tiles', 'likelihood']
+modules = ['isa', 'tiles', 'likelihood', 'moments']
 directives = ['boundscheck=False', 'wraparound=False', 'initializedcheck=False', 'cdivision=True']
 
 foreach name : modules

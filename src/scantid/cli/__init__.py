@@ -10,9 +10,9 @@ import warnings
 from collections.abc import Sequence
 
 import scantid
-from scantid.cli import demo, fit, info
+from scantid.cli import cumulants, demo, fit, info
 
-COMMANDS = (demo, fit, info)
+COMMANDS = (demo, fit, cumulants, info)
 BAD_INPUT, INTERRUPTED = 2, 130
 
 

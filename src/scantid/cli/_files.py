@@ -45,6 +45,14 @@ def open_file(options: argparse.Namespace, wanted: Sequence[str | None]) -> Iter
             raise ValueError(f"{'standard input' if path == '-' else path}: {message}") from None
 
 
+@contextmanager
+def open_signal(options: argparse.Namespace) -> Iterator[Array]:
+    """The signal that --column names: one column, or I,Q for a complex one."""
+    wanted: list[str | None] = options.column.split(",", 1) if options.column else [None]
+    with open_file(options, wanted) as columns:
+        yield columns[0] if len(columns) == 1 else columns[0] + 1j * columns[1]
+
+
 def _place(row: int, line_of: Callable[[int], int] | None) -> str:
     return f"line {line_of(row)}" if line_of else f"sample {row + 1}"
 

@@ -20,7 +20,7 @@ def numbers(text: str) -> list[float]:
     return [float(word) for word in text.split(",")]
 
 
-def add_file(parser: argparse.ArgumentParser) -> None:
+def add_file(parser: argparse.ArgumentParser, *, one_signal: bool = False) -> None:
     """Add the input file and its options."""
     parser.add_argument(
         "file", metavar="FILE", help="a text table, .npy, .npz, .mat or .wav; - is standard input"
@@ -28,6 +28,8 @@ def add_file(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group(
         "reading", "COL is a column's name, its number from 1, or a variable (NAME, or NAME:2)."
     )
+    if one_signal:
+        group.add_argument("--column", metavar="COL", help="if there are several; I,Q if complex")
     group.add_argument("--ignore-time", action="store_true", help="accept uneven sampling")
     group.add_argument("--decimal", choices=[".", ","], metavar="MARK", help="a table's: . or ,")
 

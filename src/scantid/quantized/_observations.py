@@ -199,7 +199,9 @@ class Sample:
                     self._record.cut(self.source.first, self.source.stop, cost, least=512)
                 )
             else:
-                groups = cut(0, len(self._runs), cost * self.rows / len(self._runs)).tolist()
+                groups = cut(
+                    0, len(self._runs), cost * self.rows / len(self._runs), multiple=1
+                ).tolist()
                 blocks = [self._runs[start:stop] for start, stop in groups]
             self._plans[cost] = blocks
         return self._plans[cost]

@@ -12,7 +12,7 @@ from scantid._lags import as_regressors
 from scantid.quantized._sensors import Quantizer, Sensor, wire
 
 if TYPE_CHECKING:
-    from scipy.signal import dlti
+    from scipy.signal import StateSpace
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -120,7 +120,7 @@ class Fit:
         wire(self.sensor, len(matrix))
         return self.sensor._chances(matrix @ self.theta)
 
-    def to_dlti(self, dt: float = 1.0) -> dlti[Any, Any]:
+    def to_dlti(self, dt: float = 1.0) -> StateSpace[Any, Any, Any]:
         """The filter, with its delay, as a SciPy system in state-space form.
 
         Parameters

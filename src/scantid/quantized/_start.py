@@ -92,7 +92,8 @@ class Squares:
         v = origin + basis @ z[:linear]
         misfit = float(np.sqrt(max(v @ self._form @ v, 0) / self._weight))
         if scales_edges:  # noise as wide as the misfit, or a quarter of the narrowest cell
-            z /= max(misfit, float(v[-1] * np.diff(wiring.targets).min() / 4))
+            quarter = float(v[-1] * np.diff(wiring.targets).min() / 4)
+            z /= max(misfit, quarter)
         z[linear:] = 0.05 * wiring.contrast(*wiring.errors.own)
         return z + objective.projected(z, np.zeros_like(z), _bordered(model.matrix, len(z)))[
             0

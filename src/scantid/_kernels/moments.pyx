@@ -1,0 +1,297 @@
+"""The moments pass: sums over t of products of a signal at t and at later times.
+
+With R_g(t) = conj(x(t)) x(t+g) and, for a complex signal, Q_g(t) = x(t) x(t+g)::
+
+    order 2   x(t)   . x(t+a)           at a
+    order 3   R_b(t) . x(t+a)           at a (L+1) + b, of use for b <= a
+    order 4   R_c(t) . R_(a-b)(t+b)     at a(a+1)(a+2)/6 + b(b+1)/2 + c, for c <= b <= a
+
+A complex signal has a plane of sums for each family (R, Q), each part (real, imaginary) of the
+earlier factor and each part of the later one, in that order. The orders lie end to end, from 1 up.
+"""
+
+from libc.stdlib cimport calloc, free
+from libc.string cimport memset
+
+from scantid._kernels.isa cimport *
+from scantid._kernels.tiles cimport describe
+
+cdef enum:
+    TILE = 384  # the ten rows of a register tile stay in the first-level cache
+
+cdef struct Work:
+    void *memory
+    double *x[2]
+    double *pairs[4]  # R real, R imaginary, Q real, Q imaginary; a row for each gap
+    Py_ssize_t pitch
+
+
+cdef Py_ssize_t plane_size(int order, Py_ssize_t max_lag) noexcept nogil:
+    cdef Py_ssize_t n = max_lag + 1
+    if order == 4:
+        return n * (n + 1) * (n + 2) // 6
+    return n * n if order == 3 else n if order == 2 else 1
+
+
+cdef Py_ssize_t offset_of(int order, int parts, Py_ssize_t max_lag) noexcept nogil:
+    """Where the sums of `order` begin, and so the size of all below it."""
+    cdef Py_ssize_t offset = 0
+    cdef int lower
+    for lower in range(1, order):
+        offset += plane_size(lower, max_lag) * (1 if parts == 1 else 1 << min(lower, 3))
+    return offset
+
+
+cdef int open_work(Work *work, int parts, int order, Py_ssize_t max_lag) noexcept nogil:
+    cdef Py_ssize_t i, span = TILE + padded(max_lag) + 2 * ST_PAD
+    work.pitch = (span if order == 4 else TILE) | ST_PAD
+    cdef Py_ssize_t family = (max_lag + 1) * work.pitch if order > 2 else 0
+    work.memory = calloc(parts * span + parts * parts * family + ST_PAD, sizeof(double))
+    cdef double *start = <double *>((<size_t>work.memory + 63) // 64 * 64)
+    for i in range(parts):
+        work.x[i] = start + i * span
+    for i in range(parts * parts):
+        work.pairs[i] = start + parts * span + i * family
+    return -1 if work.memory == NULL else 0
+
+
+cdef double part_sum(const Source *source, int part, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+    """The sum of a part less its reference."""
+    cdef double samples[TILE]
+    cdef double total = 0
+    cdef Py_ssize_t n
+    while start < stop:
+        n = min(<Py_ssize_t>TILE, stop - start)
+        kernels().load(samples, source.part[part], start - source.origin, n, source.reference[part])
+        total += kernels().recentre(samples, 0, n)
+        start += n
+    return total
+
+
+cdef void make_pairs(Work *work, int parts, bint overhang, Py_ssize_t max_lag,
+                     Py_ssize_t n) noexcept nogil:
+    cdef const st_kernels *run = kernels()
+    cdef double *re = work.x[0]
+    cdef double *im = work.x[parts - 1]
+    cdef Py_ssize_t gap, at, length
+    for gap in range(max_lag + 1):
+        at, length = gap * work.pitch, n + padded(max_lag - gap) if overhang else n
+        run.multiply(work.pairs[0] + at, re, re + gap, 1, im if parts == 2 else NULL, im + gap, length)
+        if parts == 2:
+            run.multiply(work.pairs[1] + at, re, im + gap, -1, im, re + gap, length)
+            run.multiply(work.pairs[2] + at, re, re + gap, -1, im, im + gap, length)
+            run.multiply(work.pairs[3] + at, re, im + gap, 1, im, re + gap, length)
+
+
+cdef void add_second(double *sums, column earlier, column later, Py_ssize_t max_lag,
+                     Py_ssize_t n) noexcept nogil:
+    cdef column shifted[8]
+    cdef Py_ssize_t j, a = 0
+    while a <= max_lag:
+        for j in range(8):
+            shifted[j] = later + a + j
+        kernels().project(sums + a, shifted, min(8, max_lag + 1 - a), earlier, n)
+        a += 8
+
+
+cdef void add_third(double *sums, column pairs, column later, Py_ssize_t pitch, Py_ssize_t max_lag,
+                    Py_ssize_t n) noexcept nogil:
+    cdef column left[ST_CROSS_ROWS]
+    cdef column right[ST_CROSS_COLUMNS]
+    cdef double *out[ST_CROSS_ROWS]
+    cdef Py_ssize_t i, a, b = 0, rows
+    while b <= max_lag:
+        for i in range(min(<Py_ssize_t>ST_CROSS_COLUMNS, max_lag + 1 - b)):
+            right[i] = pairs + (b + i) * pitch
+        a = b
+        while a <= max_lag:
+            rows = min(<Py_ssize_t>ST_CROSS_ROWS, max_lag + 1 - a)
+            for i in range(rows):
+                left[i], out[i] = later + a + i, sums + (a + i) * (max_lag + 1) + b
+            a += rows
+            kernels().cross(out, left, rows, right, min(<Py_ssize_t>ST_CROSS_COLUMNS, a - b), n)
+        b += ST_CROSS_COLUMNS
+
+
+cdef void add_fourth(double *sums, column earlier, column later, Py_ssize_t pitch,
+                     Py_ssize_t max_lag, Py_ssize_t n) noexcept nogil:
+    """The middle lag runs innermost, so that the same few rows serve many tiles."""
+    cdef column left[ST_CROSS_ROWS]
+    cdef column right[ST_CROSS_COLUMNS]
+    cdef double *out[ST_CROSS_ROWS]
+    cdef Py_ssize_t i, a, b, gap, rows, c = 0
+    while c <= max_lag:
+        for i in range(min(<Py_ssize_t>ST_CROSS_COLUMNS, max_lag + 1 - c)):
+            right[i] = earlier + (c + i) * pitch
+        gap = 0
+        while c + gap <= max_lag:
+            for b in range(c, max_lag + 1 - gap):
+                rows = min(<Py_ssize_t>ST_CROSS_ROWS, max_lag + 1 - gap - b)
+                for i in range(rows):
+                    a = b + gap + i
+                    left[i] = later + (gap + i) * pitch + b
+                    out[i] = sums + a * (a + 1) * (a + 2) // 6 + b * (b + 1) // 2 + c
+                kernels().cross(out, left, rows, right, min(<Py_ssize_t>ST_CROSS_COLUMNS, b + 1 - c), n)
+            gap += ST_CROSS_ROWS
+        c += ST_CROSS_COLUMNS
+
+
+cdef void add_tiles(Work *work, const Source *source, Py_ssize_t start, Py_ssize_t stop,
+                    Py_ssize_t end, int order, Py_ssize_t max_lag, double *sums) noexcept nogil:
+    cdef int parts = source.parts, plane, early, late, family
+    cdef Py_ssize_t n, span, known, reach
+    cdef double *second = sums + offset_of(2, parts, max_lag)
+    cdef double *third = sums + offset_of(min(order, 3), parts, max_lag)
+    cdef double *fourth = sums + offset_of(order, parts, max_lag)
+    while start < stop:
+        n = min(<Py_ssize_t>TILE, stop - start)
+        reach = min(max_lag, end - 1 - start)
+        span = padded(n) + max_lag + ST_PAD
+        known = min(span, end - start)
+        for early in range(parts):
+            kernels().load(work.x[early], source.part[early], start - source.origin, known,
+                           source.reference[early])
+            sums[early] += kernels().recentre(work.x[early], source.shift[early], n)
+            kernels().recentre(work.x[early] + n, source.shift[early], known - n)
+            memset(work.x[early] + known, 0, (span - known) * sizeof(double))
+        start += n
+        n = padded(n)
+        if order > 2:
+            make_pairs(work, parts, order == 4, max_lag, n)
+        for plane in range(1 if parts == 1 else 8):
+            family, early, late = plane // 4 * 2, plane // 2 % 2, plane % 2
+            if not family:
+                add_second(second + plane * plane_size(2, max_lag), work.x[early], work.x[late],
+                           reach, n)
+            if order > 2:
+                add_third(third + plane * plane_size(3, max_lag), work.pairs[family + early],
+                          work.x[late], work.pitch, max_lag, n)
+            if order > 3:
+                add_fourth(fourth + plane * plane_size(4, max_lag), work.pairs[family + early],
+                           work.pairs[family + late], work.pitch, reach, n)
+
+
+cdef int add_moments(const Source *source, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t end,
+                     int order, Py_ssize_t max_lag, double *sums) noexcept nogil:
+    """Add the terms from t = start to stop, with zeros from `end` on. -1 if memory ran out.
+
+    Unless stop is `end`, stop - start must be a multiple of ST_PAD.
+    """
+    cdef Work work
+    if open_work(&work, source.parts, order, max_lag) < 0:
+        return -1
+    add_tiles(&work, source, start, stop, end, order, max_lag, sums)
+    free(work.memory)
+    return 0
+
+
+def offsets(int order, int parts, Py_ssize_t max_lag):
+    """Where the sums of each order from 1 begin, and where the last end."""
+    return [offset_of(each, parts, max_lag) for each in range(1, order + 2)]
+
+
+cdef class Signal:
+    """A real or complex vector, whose first entry is sample `origin` of a record."""
+
+    cdef Source source
+    cdef readonly object samples
+    cdef readonly Py_ssize_t origin
+    cdef Py_ssize_t stop
+
+    def __cinit__(self, pieces, Py_ssize_t origin):
+        self.samples, self.origin = pieces[0], origin
+        self.source.origin, self.stop = origin, origin + len(self.samples)
+        self.source.parts = 1 + (self.samples.dtype.kind == "c")
+        describe(&self.source.part[0], self.samples.real, len(self.samples))
+        if self.source.parts == 2:
+            describe(&self.source.part[1], self.samples.imag, len(self.samples))
+
+    cdef Source centred(self, const long long[:, ::1] runs, reference, shift) except *:
+        cdef Source source = self.source
+        cdef Py_ssize_t k
+        for k in range(runs.shape[0]):
+            if runs.shape[1] != 2 or not self.origin <= runs[k, 0] <= runs[k, 1] <= self.stop:
+                raise ValueError("samples out of range")
+        source.reference[0], source.reference[1] = reference.real, reference.imag
+        source.shift[0], source.shift[1] = shift.real, shift.imag
+        return source
+
+    def total(self, const long long[:, ::1] runs, reference):
+        """The sum of samples less `reference`, as a complex number."""
+        cdef Source source = self.centred(runs, reference, 0)
+        cdef double[2] sums = [0, 0]
+        cdef Py_ssize_t k
+        cdef int part
+        with nogil:
+            for k in range(runs.shape[0]):
+                for part in range(source.parts):
+                    sums[part] += part_sum(&source, part, runs[k, 0], runs[k, 1])
+        return complex(sums[0], sums[1])
+
+    def add(self, const long long[:, ::1] runs, Py_ssize_t end, reference, shift, int order,
+            Py_ssize_t max_lag, double[:, ::1] sums):
+        """Add each run's moments to its row of `sums`, with zeros from sample `end` on."""
+        cdef Source source = self.centred(runs, reference, shift)
+        cdef Py_ssize_t k
+        cdef Work work
+        end = min(end, self.stop)
+        for k in range(runs.shape[0]):
+            if runs[k, 1] > end or (runs[k, 1] < end and (runs[k, 1] - runs[k, 0]) % ST_PAD):
+                raise ValueError("a run must be whole vectors, or reach the end")
+        self.prepare(&work, runs.shape[0], order, max_lag, sums, 0)
+        with nogil:
+            for k in range(runs.shape[0]):
+                add_tiles(&work, &source, runs[k, 0], runs[k, 1], end, order, max_lag, &sums[k, 0])
+        free(work.memory)
+
+    def add_segments(self, const long long[:, ::1] runs, Py_ssize_t length, Py_ssize_t step,
+                     int order, Py_ssize_t max_lag, double[:, ::1] sums):
+        """Add the moments of the segments within each run, each less its own mean.
+
+        At order 4, the sums end with those of the outer product of a segment's second moments.
+        """
+        cdef Source source = self.centred(runs, 0, 0)
+        cdef Py_ssize_t k, i, j, start, parts = source.parts
+        cdef Py_ssize_t count = parts * parts * (max_lag + 1), size = offset_of(order + 1, parts, max_lag)
+        cdef double *second
+        cdef double *own
+        cdef double *outer
+        cdef Work work
+        if length < 1 or step < 1:
+            raise ValueError("segments need a length and a step")
+        self.prepare(&work, runs.shape[0], order, max_lag, sums, count * count * (order == 4))
+        own = <double *>calloc(count, sizeof(double))
+        if own == NULL:
+            free(work.memory)
+            raise MemoryError
+        with nogil:
+            for k in range(runs.shape[0]):
+                start, second, outer = runs[k, 0], &sums[k, parts], &sums[k, 0] + size
+                while start + length <= runs[k, 1]:
+                    for i in range(parts):
+                        kernels().load(&source.reference[i], source.part[i], start - source.origin, 1, 0)
+                        source.shift[i] = part_sum(&source, i, start, start + length) / length
+                    add_tiles(&work, &source, start, start + length, start + length, order, max_lag,
+                              &sums[k, 0])
+                    start += step
+                    if order == 4:
+                        for i in range(count):
+                            for j in range(count):
+                                outer[i * count + j] += second[i] * second[j]
+                        for i in range(count):
+                            own[i] += second[i]
+                            second[i] = 0
+                for i in range(count):
+                    second[i] += own[i]
+                    own[i] = 0
+        free(own)
+        free(work.memory)
+
+    cdef int prepare(self, Work *work, Py_ssize_t runs, int order, Py_ssize_t max_lag,
+                     double[:, ::1] sums, Py_ssize_t extra) except -1:
+        if not 2 <= order <= 4 or max_lag < 0 or sums.shape[0] != runs or (
+                sums.shape[1] != offset_of(order + 1, self.source.parts, max_lag) + extra):
+            raise ValueError("the sums do not fit the order and the lags")
+        if open_work(work, self.source.parts, order, max_lag) < 0:
+            raise MemoryError
+        return 0

@@ -1,0 +1,41 @@
+"""``scantid cumulants``."""
+
+from __future__ import annotations
+
+import argparse
+
+from scantid import cumulants
+from scantid.cli import _options
+from scantid.cli._files import open_signal
+
+HELP = "Estimate a signal's cumulants over the whole non-redundant region of lags."
+EXAMPLE = "scope.csv --column ch1 --order 4 --max-lag 8"
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    """Add the options."""
+    _options.add_file(parser, one_signal=True)
+    add = parser.add_argument_group("estimate").add_argument
+    add("--order", type=int, choices=[2, 3, 4], default=4, help="default: 4")
+    add("--max-lag", type=int, required=True, metavar="L")
+    add("--segment", type=int, metavar="N", help="average over segments of this length")
+    add(
+        "--overlap", type=float, default=0.0, metavar="SHARE", help="of segments, from 0 to below 1"
+    )
+    add("--unbiased", action="store_true", help="divide each sum by its number of terms")
+    _options.add_output(parser)
+
+
+def run(options: argparse.Namespace) -> int:
+    """Run the command."""
+    with open_signal(options) as x:
+        found = cumulants.estimate(
+            x,
+            options.order,
+            options.max_lag,
+            segment=options.segment,
+            overlap=options.overlap,
+            unbiased=options.unbiased,
+            **_options.team(options, len(x) * (1 + options.max_lag / 10) ** (options.order - 1)),
+        )
+    return _options.emit(found, options)

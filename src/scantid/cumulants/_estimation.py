@@ -1,0 +1,158 @@
+"""`estimate` and `of_fir`."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from scantid._arrays import Array, Floats, Integers, as_count, as_number, as_vector, frozen
+from scantid._blocks import Team
+from scantid.cumulants._combination import Moments, Signs, tabulate
+from scantid.cumulants._passes import Batches, Passes
+from scantid.cumulants._region import Region
+from scantid.cumulants._result import Cumulants
+
+LONG_SEGMENT = 2e6  # nanoseconds of work, from which a segment is a record of its own
+
+
+def estimate(
+    x: ArrayLike,
+    order: int,
+    max_lag: int,
+    *,
+    segment: int | None = None,
+    overlap: float = 0.0,
+    unbiased: bool = False,
+    workers: int | None = None,
+    progress: bool = False,
+) -> Cumulants:
+    """Estimate a stationary signal's cumulants at every lag up to `max_lag`.
+
+    Parameters
+    ----------
+    x : array_like, shape (N,)
+        Real or complex, of any type. Its mean is removed.
+    order : {2, 3, 4}
+    max_lag : int
+        The longest span of the lags with 0.
+    segment : int, optional
+        Average the cumulants of segments of this length, each less its own mean. A shorter tail
+        is left out. Short segments bias order 4, so the default is the whole record.
+    overlap : float
+        The share of a segment that the next one repeats, from 0 to below 1.
+    unbiased : bool
+        Divide each sum by its number of terms, and not by the length.
+    workers : int, optional
+        Threads; by default the CPUs that the process may use. The result does not depend on it.
+    progress : bool
+        Show a progress bar.
+
+    Returns
+    -------
+    Cumulants
+
+    Examples
+    --------
+    >>> from scantid import cumulants
+    >>> cumulants.estimate([1, -1] * 50, 4, 2)[0, 0, 0]
+    -2.0
+    """
+    signal = as_vector(x, "x", complex_ok=True)
+    region = Region.checked(order, max_lag, signal.dtype.kind == "c")
+    length = len(signal) if segment is None else as_count(segment, "segment")
+    if length > len(signal):
+        raise ValueError(f"segment={length} is longer than the {len(signal)} samples of x.")
+    if region.max_lag >= length:
+        holder = "x" if segment is None else "a segment"
+        raise ValueError(f"max_lag={max_lag} must be less than the {length} samples of {holder}.")
+    if not 0 <= as_number(overlap, "overlap") < 1:
+        raise ValueError(f"overlap is a share of a segment, from 0 to below 1; got {overlap}.")
+    if overlap and segment is None:
+        raise ValueError("overlap needs a segment length.")
+    step = max(1, length - math.floor(overlap * length + 1e-9))
+    count = 1 + (len(signal) - length) // step
+
+    with Team(workers, progress) as team:
+        passes = Passes(signal, "x", region, team)
+        if count >= 8 and length * passes.direct_cost < LONG_SEGMENT and length < 1 << 19:
+            batches = passes.segments(count, length, step)
+            values, spread = _reduced(batches, unbiased)
+            whole, part = (_variance(n, step / length) for n in (count, batches.shares[0] * count))
+            stderr = spread * math.sqrt(whole / (part - whole))
+        else:
+            values, stderr = np.zeros(1), np.zeros(1)
+            for start in range(0, count * step, step):
+                batches = passes.whole(start, start + length, passes.mean(start, start + length))
+                own, spread = _reduced(batches, unbiased)
+                error = spread / math.sqrt(len(batches.shares) - 1 or math.nan)
+                values, stderr = values + own / count, np.hypot(stderr, error)
+            stderr *= math.sqrt(_variance(count, step / length) / count)
+    return _result(region, values, stderr, (count - 1) * step + length)
+
+
+def of_fir(
+    taps: ArrayLike, order: int, max_lag: int, *, input_cumulant: complex = 1.0
+) -> Cumulants:
+    """The cumulants of a filter's output, for independent, identically distributed input.
+
+    Parameters
+    ----------
+    taps : array_like
+        The impulse response, real or complex.
+    order : {2, 3, 4}
+    max_lag : int
+    input_cumulant : float or complex
+        The input's cumulant of that order.
+
+    Returns
+    -------
+    Cumulants
+        With standard errors of 0.
+    """
+    gain = as_vector([input_cumulant], "input_cumulant", complex_ok=True)
+    response = as_vector(np.atleast_1d(taps), "taps", complex_ok=True)
+    if not len(response) or not np.isfinite(gain).all():
+        raise ValueError("of_fir needs at least one tap, and a finite input_cumulant.")
+    response = response.astype(np.result_type(response, gain, np.float64))
+    region = Region.checked(order, max_lag, response.dtype.kind == "c")
+    with Team() as team:
+        batches = Passes(response, "taps", region, team).whole(0, len(response), (0, 0), batches=1)
+    moments = Moments(replace(batches, length=1))
+    values = tabulate(
+        batches, lambda signs, lags: moments.sums(signs, [0 * lags[:, 0], *lags.T[::-1]])[:, 0]
+    )
+    return _result(region, gain * values, np.zeros(values.shape), 0)
+
+
+def _reduced(batches: Batches, unbiased: bool) -> tuple[Array, Floats]:
+    """The estimates, and the batches' standard deviation about them."""
+    moments, shares = Moments(batches, unbiased), batches.shares
+    variance = float(moments.sums((-1, 1), [np.zeros(1, np.int64)] * 2).sum().real)
+    if variance and not 1e-290 < variance ** min(batches.region.order / 2, 2):
+        raise ValueError("x is too small for products of its samples. Rescale it.")
+    unit = variance ** (batches.region.order / 2) or 1.0
+
+    def reduce(signs: Signs, lags: Integers) -> Array:
+        each = moments.cumulants(signs, lags)
+        mean = np.einsum("pb,b->p", each, shares)
+        each -= mean[:, None]
+        misses = np.abs(each) / unit
+        return np.array([mean, unit * np.sqrt(np.einsum("pb,pb,b->p", misses, misses, shares))])
+
+    table = tabulate(batches, reduce)
+    return table[:, 0], table[:, 1].real
+
+
+def _variance(count: float, pace: float) -> float:
+    """That of the mean of `count` segments that start `pace` of their length apart, over one's."""
+    apart = np.arange(1, min(count, 1 / pace))
+    return float(1 + 2 * ((1 - apart / count) * (1 - apart * pace)).sum()) / count
+
+
+def _result(region: Region, values: Array, stderr: Floats, samples: int) -> Cumulants:
+    lags = frozen(region.lags())
+    values, stderr = (frozen(region.arranged(table, lags)) for table in (values, stderr))
+    return Cumulants(region.order, region.max_lag, lags, values, stderr, samples)
