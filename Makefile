@@ -17,6 +17,7 @@ lint: $(VENV)/.installed $(VENV)/.test $(VENV)/.lint
 	$(VENV)/bin/mypy
 
 bench: $(VENV)/.installed $(VENV)/.bench
+	$(PIP) --no-build-isolation higher-spectrum==0.4.0  # its C core needs NumPy at hand
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(VENV)/bin/python -m pytest -q bench $(ONLY:%=-k "%")
 
 clean:

@@ -10,9 +10,9 @@ GROUPS = defaultdict(list)
 
 @pytest.fixture
 def measure(benchmark):
-    """Record the median warm time of call(), with error(result) beside it."""
+    """Record the median warm time of call(), times scale, with error(result) beside it."""
 
-    def run(group, name, call, error=None):
+    def run(group, name, call, error=None, scale=1):
         call()
         began = time.perf_counter()
         call()
@@ -21,7 +21,7 @@ def measure(benchmark):
         benchmark.group, benchmark.name = group, name
         result = benchmark.pedantic(call, rounds=rounds)
         miss = None if error is None else error(result)
-        GROUPS[group].append((name, benchmark.stats.stats.median, miss))
+        GROUPS[group].append((name, scale * benchmark.stats.stats.median, miss))
         return miss
 
     return run

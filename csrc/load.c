@@ -136,7 +136,8 @@ int KERNEL(scrub)(double *samples, ptrdiff_t taps, double *weight, double *spare
 
 void KERNEL(screen)(double *code, double *weight, int levels, ptrdiff_t n, st_census *census)
 {
-    vec sum = {0}, rows = {0}, lowest = {0}, highest = {0}, fraction = {0}, lightest = {0};
+    vec sum = {0}, squares = {0}, rows = {0};
+    vec lowest = {0}, highest = {0}, fraction = {0}, lightest = {0};
     vec one = splat(1), nearest = one, top = splat(levels - 1);
     for (ptrdiff_t i = 0; i < n; i += LANES) {
         vec y = load(code + i), w = load(weight + i);
@@ -147,12 +148,14 @@ void KERNEL(screen)(double *code, double *weight, int levels, ptrdiff_t n, st_ce
         lightest = smaller(w, lightest);
         w = only(y == y, w);
         sum += w;
+        squares += w * w;
         rows += only(w > 0, one);
         store(code + i, smaller(larger(y, splat(0)), top));
         store(weight + i, w);
     }
     vec bottom = splat(levels == 2 ? -1 : 0);
     census->weight += total(sum);
+    census->squared_weight += total(squares);
     census->rows += total(rows);
     census->minus_ones += any(lowest < 0);
     census->zeros += any(nearest == 0);

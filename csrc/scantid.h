@@ -57,7 +57,7 @@ typedef struct {
 } st_link_sums;
 
 typedef struct {
-    double weight, rows, minus_ones, zeros, invalid;
+    double weight, squared_weight, rows, minus_ones, zeros, invalid;
 } st_census;
 
 #define ST_KERNELS(X)                                                                            \

@@ -65,6 +65,12 @@ def made_definite(matrix: Floats) -> Cholesky:
     return Cholesky(root @ root.T)
 
 
+def definite(matrix: Floats) -> Cholesky:
+    """The matrix itself if it is positive definite, and otherwise made so."""
+    model = Cholesky(matrix)
+    return model if model.definite else made_definite(matrix)
+
+
 def rank(gram: Floats) -> int:
     """The rank of a Gram matrix."""
     if Cholesky(gram).pivot > 1e-6:

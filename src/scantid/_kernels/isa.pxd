@@ -34,7 +34,7 @@ cdef extern from "scantid.h" nogil:
         double information[3][3]
 
     ctypedef struct st_census:
-        double weight, rows, minus_ones, zeros, invalid
+        double weight, squared_weight, rows, minus_ones, zeros, invalid
 
     ctypedef const double *column "const double *"
 

@@ -6,6 +6,7 @@ from scantid._kernels.tiles cimport Matrix
 cdef struct Record:
     const Matrix *matrix
     st_signal readings, weights, flips
+    const double *limits  # unless NULL, a row with a centred column beyond its limit is left out
     bint clean  # known to be unweighted bits, 0 or 1, with no row lost
 
 # `count` runs of rows, each a start and a stop. A positive `batch` is the number of rows, counted
@@ -15,7 +16,7 @@ cdef struct Spans:
     Py_ssize_t count, batch, batch_origin
 
 cdef enum:
-    HEAD = 6  # the value, then an st_census
+    HEAD = 7  # the value, then an st_census
 
 cdef int add_likelihood(const Record *record, Spans spans, st_link link, st_order order,
                         const double *parameters, double *sums) noexcept nogil

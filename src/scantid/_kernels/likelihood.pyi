@@ -36,6 +36,7 @@ class Readings:
         points: Floats,
         sums: Floats,
         clean: bool = False,
+        limits: Floats | None = None,
         batch: int = 0,
         batch_origin: int = 0,
     ) -> None: ...

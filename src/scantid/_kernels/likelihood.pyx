@@ -5,6 +5,7 @@ is ``x = columns . factors + offset``. With d = p + 3, the sums lie end to end: 
 score (d), the information matrix (d by d, from ST_HESSIAN on) and the batch scores (d each).
 """
 
+from libc.math cimport fabs
 from libc.string cimport memset
 
 from scantid._kernels.isa cimport *
@@ -20,7 +21,7 @@ HEAD_SIZE = HEAD
 cdef inline void load_rows(const Record *record, Tile *tile, double *code, double *flips,
                            int levels, Py_ssize_t first, Py_ssize_t n,
                            st_census *census) noexcept nogil:
-    cdef Py_ssize_t k, at = first - record.matrix.origin
+    cdef Py_ssize_t j, k, at = first - record.matrix.origin
     cdef double *weight = tile.weight
     if record.weights.data:
         census.invalid += kernels().load(weight, record.weights, at, n, 0)
@@ -33,8 +34,12 @@ cdef inline void load_rows(const Record *record, Tile *tile, double *code, doubl
         kernels().load(flips, record.flips, at, n, 0)
     kernels().load(code, record.readings, at, n, 0)
     census.invalid += load_tile(tile, record.matrix, first, n)
+    for j in range(record.matrix.n_columns if record.limits else 0):
+        for k in range(n):
+            weight[k] *= fabs(tile.columns[j][k]) <= record.limits[j]
     if record.clean:
         census.weight += n
+        census.squared_weight += n
         census.rows += n
     else:
         kernels().screen(code, weight, levels, padded(n), census)
@@ -142,7 +147,7 @@ cdef class Readings:
 
     def add(self, const long long[:, ::1] bounds, Link link not None, st_order order,
             const double[:, ::1] points, double[:, ::1] sums, bint clean=False,
-            Py_ssize_t batch=0, Py_ssize_t batch_origin=0):
+            const double[::1] limits=None, Py_ssize_t batch=0, Py_ssize_t batch_origin=0):
         """Add the rows in `bounds` at each parameter vector in `points` to its row of `sums`.
 
         With batches, the score is left for the caller to add up from the batch scores. `clean`
@@ -154,6 +159,10 @@ cdef class Readings:
         cdef int status = 0
         cdef Record record = self.record
         record.clean = clean and link.link.kind < ST_CODES and not record.weights.data
+        if limits is not None:
+            if limits.shape[0] != matrix.n_columns:
+                raise ValueError("expected a limit for each column")
+            record.limits, record.clean = &limits[0], False
         if count == 0 or bounds.shape[1] != 2:
             raise ValueError("expected starts and stops")
         for k in range(count):

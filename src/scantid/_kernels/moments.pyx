@@ -8,6 +8,8 @@ With R_g(t) = conj(x(t)) x(t+g) and, for a complex signal, Q_g(t) = x(t) x(t+g):
 
 A complex signal has a plane of sums for each family (R, Q), each part (real, imaginary) of the
 earlier factor and each part of the later one, in that order. The orders lie end to end, from 1 up.
+A pass of order 4 needs third moments only for its standard errors, so it scales them up from the
+first ROUGH samples of each run.
 """
 
 from libc.stdlib cimport calloc, free
@@ -18,6 +20,7 @@ from scantid._kernels.tiles cimport describe
 
 cdef enum:
     TILE = 384  # the ten rows of a register tile stay in the first-level cache
+    ROUGH = 3 * TILE
 
 cdef struct Work:
     void *memory
@@ -137,9 +140,12 @@ cdef void add_fourth(double *sums, column earlier, column later, Py_ssize_t pitc
 
 
 cdef void add_tiles(Work *work, const Source *source, Py_ssize_t start, Py_ssize_t stop,
-                    Py_ssize_t end, int order, Py_ssize_t max_lag, double *sums) noexcept nogil:
+                    Py_ssize_t end, int order, Py_ssize_t max_lag, Py_ssize_t thirds,
+                    double *sums) noexcept nogil:
+    """At order 4, third moments come from the first `thirds` samples."""
     cdef int parts = source.parts, plane, early, late, family
-    cdef Py_ssize_t n, span, known, reach
+    cdef Py_ssize_t n, span, known, reach, first = start
+    cdef bint with_third
     cdef double *second = sums + offset_of(2, parts, max_lag)
     cdef double *third = sums + offset_of(min(order, 3), parts, max_lag)
     cdef double *fourth = sums + offset_of(order, parts, max_lag)
@@ -154,6 +160,7 @@ cdef void add_tiles(Work *work, const Source *source, Py_ssize_t start, Py_ssize
             sums[early] += kernels().recentre(work.x[early], source.shift[early], n)
             kernels().recentre(work.x[early] + n, source.shift[early], known - n)
             memset(work.x[early] + known, 0, (span - known) * sizeof(double))
+        with_third = order == 3 or (order == 4 and start - first < thirds)
         start += n
         n = padded(n)
         if order > 2:
@@ -163,12 +170,15 @@ cdef void add_tiles(Work *work, const Source *source, Py_ssize_t start, Py_ssize
             if not family:
                 add_second(second + plane * plane_size(2, max_lag), work.x[early], work.x[late],
                            reach, n)
-            if order > 2:
+            if with_third:
                 add_third(third + plane * plane_size(3, max_lag), work.pairs[family + early],
                           work.x[late], work.pitch, max_lag, n)
             if order > 3:
                 add_fourth(fourth + plane * plane_size(4, max_lag), work.pairs[family + early],
                            work.pairs[family + late], work.pitch, reach, n)
+    if order == 4 and 0 < thirds < stop - first:
+        for n in range(fourth - third):
+            third[n] *= (stop - first) / <double>thirds
 
 
 cdef int add_moments(const Source *source, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t end,
@@ -180,7 +190,7 @@ cdef int add_moments(const Source *source, Py_ssize_t start, Py_ssize_t stop, Py
     cdef Work work
     if open_work(&work, source.parts, order, max_lag) < 0:
         return -1
-    add_tiles(&work, source, start, stop, end, order, max_lag, sums)
+    add_tiles(&work, source, start, stop, end, order, max_lag, stop - start, sums)
     free(work.memory)
     return 0
 
@@ -230,7 +240,7 @@ cdef class Signal:
 
     def add(self, const long long[:, ::1] runs, Py_ssize_t end, reference, shift, int order,
             Py_ssize_t max_lag, double[:, ::1] sums):
-        """Add each run's moments to its row of `sums`, with zeros from sample `end` on."""
+        """Write each run's moments to its row of zeros in `sums`, with zeros from sample `end` on."""
         cdef Source source = self.centred(runs, reference, shift)
         cdef Py_ssize_t k
         cdef Work work
@@ -241,7 +251,8 @@ cdef class Signal:
         self.prepare(&work, runs.shape[0], order, max_lag, sums, 0)
         with nogil:
             for k in range(runs.shape[0]):
-                add_tiles(&work, &source, runs[k, 0], runs[k, 1], end, order, max_lag, &sums[k, 0])
+                add_tiles(&work, &source, runs[k, 0], runs[k, 1], end, order, max_lag, ROUGH,
+                          &sums[k, 0])
         free(work.memory)
 
     def add_segments(self, const long long[:, ::1] runs, Py_ssize_t length, Py_ssize_t step,
@@ -272,7 +283,7 @@ cdef class Signal:
                         kernels().load(&source.reference[i], source.part[i], start - source.origin, 1, 0)
                         source.shift[i] = part_sum(&source, i, start, start + length) / length
                     add_tiles(&work, &source, start, start + length, start + length, order, max_lag,
-                              &sums[k, 0])
+                              0, &sums[k, 0])
                     start += step
                     if order == 4:
                         for i in range(count):

@@ -7,7 +7,6 @@ to the estimate, and their spread gives its standard error.
 from __future__ import annotations
 
 import functools
-import itertools
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -19,6 +18,7 @@ from scantid.cumulants._region import place
 
 PAIRINGS = [((0, 1), (2, 3)), ((0, 2), (1, 3)), ((0, 3), (1, 2))]
 Signs = Sequence[int]
+Factors = tuple[Signs, list[Integers]]
 
 
 class Moments:
@@ -29,7 +29,7 @@ class Moments:
         self._offsets = offsets(
             self._region.order, 1 + self._region.is_complex, self._region.max_lag
         )
-        self._sums = batches.sums.T
+        self._sums = np.ascontiguousarray(batches.sums.T)
         self._terms = batches.length - unbiased * np.arange(self._region.max_lag + 1.0)
 
     def _planes(self, signs: Signs) -> tuple[int, Array]:
@@ -43,37 +43,46 @@ class Moments:
             [1, late, early, early * late]
         )
 
-    def sums(self, signs: Signs, times: Sequence[Integers]) -> Array:
-        """Each batch's part of the mean product of samples at ascending `times`."""
+    def sums(self, signs: Signs, times: Sequence[Integers], gain: Array | float = 1.0) -> Array:
+        """Each batch's part of the mean product of samples at ascending `times`, times `gain`."""
         order, n = len(signs), self._region.max_lag + 1
         lags = [time - times[0] for time in times[:0:-1]] or [np.zeros(1, np.int64)]
-        at = lags[0] * n + lags[1] if order == 3 else place(lags)
+        at = lags[0] if order < 3 else lags[0] * n + lags[1] if order == 3 else place(lags)
         first, factors = self._planes(signs)
         begin, end = self._offsets[order - 1 : order + 1]
         size = (end - begin) // (2 ** min(order, 3) if self._region.is_complex else 1)
-        planes = (self._sums[begin + (first + k) * size + at] for k in range(len(factors)))
-        total = next(planes)
-        for factor, plane in zip(factors[1:], planes, strict=True):
-            total = total + factor * plane
-        return np.asarray(total / self._terms[lags[0], None])
+        total = self._sums[begin + first * size :].take(at, axis=0)
+        for k, factor in enumerate(factors[1:], first + 1):
+            total = total + factor * self._sums[begin + k * size :].take(at, axis=0)
+        total *= gain / self._terms[lags[0], None]
+        return np.asarray(total)
 
     def cumulants(self, signs: Signs, lags: Integers) -> Array:
         """Each batch's own estimate at sorted `lags`."""
-        times, shares = [np.zeros(len(lags), np.int64), *lags.T[::-1]], self._batches.shares
-        found = self.sums(signs, times)
+        order, times = len(signs), [np.zeros(len(lags), np.int64), *lags.T[::-1]]
+        found, common = self.sums(signs, times), np.zeros(1)
 
-        def pick(which: Sequence[int]) -> tuple[Signs, list[Integers]]:
+        def pick(which: Sequence[int]) -> Factors:
             return [signs[i] for i in which], [times[i] for i in which]
 
-        if len(signs) == 4:
-            for first, second in PAIRINGS:
-                found -= self._products(pick(first), pick(second))
-        if len(signs) > 2 and not self._batches.segmented:
-            whole = self._whole
-            for rest in itertools.combinations(range(len(signs)), len(signs) - 1):
-                (other,) = set(range(len(signs))) - set(rest)
-                found -= whole.sums(*pick(rest)) * self.sums(*pick([other]))
-        return np.asarray(found / shares)
+        for first, second in [map(pick, pairing) for pairing in PAIRINGS] * (order == 4):
+            if self._batches.segmented:
+                found -= self._segment_products(first, second)
+            else:
+                one, other = self._whole.sums(*first), self._whole.sums(*second)
+                found -= self.sums(*first, other)
+                found -= self.sums(*second, one)
+                common = common + one * other
+        if order > 2 and not self._batches.segmented:
+            slopes = [
+                self._whole.sums(*pick([*range(i), *range(i + 1, order)])) for i in range(order)
+            ]
+            for sign in (1, -1) if self._region.is_complex else (0,):
+                slope = sum(each for each, own in zip(slopes, signs, strict=True) if own != -sign)
+                found -= slope * self.sums([sign], times[:1])
+        found /= self._batches.shares
+        found += common
+        return found
 
     @functools.cached_property
     def _whole(self) -> Moments:
@@ -83,27 +92,19 @@ class Moments:
         whole._terms = self._terms
         return whole
 
-    def _products(
-        self, first: tuple[Signs, list[Integers]], second: tuple[Signs, list[Integers]]
-    ) -> Array:
-        """Each batch's part of the product of two second moments."""
-        if not self._batches.segmented:
-            one, other = self._whole.sums(*first), self._whole.sums(*second)
-            parts = self.sums(*first) * other + self.sums(*second) * one
-            return np.asarray(parts - one * other * self._batches.shares)
-        n, (left, right) = (
-            self._region.max_lag + 1,
-            (self._planes(each[0])[1] for each in (first, second)),
-        )
+    def _segment_products(self, first: Factors, second: Factors) -> Array:
+        """Each batch's part of the mean product of a segment's two second moments."""
+        n = self._region.max_lag + 1
+        left, right = (self._planes(signs)[1] for signs, _ in (first, second))
         outer = self._sums[self._offsets[-1] :].reshape(len(left), n, len(right), n, -1)
         i, j = (times[1] - times[0] for _, times in (first, second))
-        mixed = np.einsum("p,piqjb,q->ijb", left, outer, right)
-        return np.asarray(mixed[i, j] / (self._terms[i] * self._terms[j])[:, None])
+        mixed = np.einsum("p,kpqb,q->kb", left, outer[:, i, :, j], right)
+        return np.asarray(mixed / (self._terms[i] * self._terms[j])[:, None])
 
 
 def tabulate(batches: Batches, reduce: Callable[[Signs, Integers], Array]) -> Array:
     """`reduce` for each pattern over all sorted lags, a few of them at a time."""
-    lags, step = batches.region.sorted_lags(), max(1, (1 << 16) // len(batches.shares))
+    lags, step = batches.region.sorted_lags(), max(1, (1 << 15) // len(batches.shares))
     return np.array(
         [
             np.concatenate(

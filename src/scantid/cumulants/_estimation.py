@@ -131,8 +131,6 @@ def _reduced(batches: Batches, unbiased: bool) -> tuple[Array, Floats]:
     """The estimates, and the batches' standard deviation about them."""
     moments, shares = Moments(batches, unbiased), batches.shares
     variance = float(moments.sums((-1, 1), [np.zeros(1, np.int64)] * 2).sum().real)
-    if variance and not 1e-290 < variance ** min(batches.region.order / 2, 2):
-        raise ValueError("x is too small for products of its samples. Rescale it.")
     unit = variance ** (batches.region.order / 2) or 1.0
 
     def reduce(signs: Signs, lags: Integers) -> Array:

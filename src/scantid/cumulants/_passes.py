@@ -97,7 +97,7 @@ class Passes:
 
     @staticmethod
     def _count(wanted: int, size: int) -> int:
-        return max(8, min(64, wanted, MOST_KEPT // size))
+        return max(8, min(32, wanted, MOST_KEPT // size))
 
     def _collect(
         self,
@@ -111,7 +111,7 @@ class Passes:
         """Add each run's sums to the row of the batch that owns it."""
         most = min(MOST_KEPT // 4 // size, (1 << 20) // int(runs[0, 1] - runs[0, 0]))
         groups = cut(0, len(runs), work / len(runs), most=max(most, 1), multiple=1).tolist()
-        sums, due = np.zeros((owners[-1] + 1, size)), iter(owners.tolist())
+        sums, due = np.zeros((size, owners[-1] + 1)).T, iter(owners.tolist())
 
         def take(rows: Floats) -> None:
             for row in rows:
@@ -122,7 +122,18 @@ class Passes:
             self._record.run(self._team, task, blocks, take, self.region, size, *arguments)
             if not math.isfinite(sums.sum()):
                 self.refuse()
+        self._check_size(sums)
         return sums
+
+    def _check_size(self, sums: Floats) -> None:
+        """Refuse a signal whose products have underflowed."""
+        parts, least = 1 + self.region.is_complex, 1e-280 ** (1 / self.region.order)
+        squares = sums[:, [parts, parts + (parts * parts - 1) * (self.region.max_lag + 1)]]
+        if squares.sum() / len(self._record) < least**2 and first_row(
+            self._record.arrays[0],
+            lambda piece: (piece != 0) & (np.abs(piece) < np.float64(1e17 * least)),
+        ):
+            raise ValueError(f"{self._name} is too small for products of its samples. Rescale it.")
 
 
 def _directly(

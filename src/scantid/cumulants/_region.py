@@ -10,13 +10,14 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from scantid._arrays import Array, Integers, as_count
 
 MOST_POINTS = 50_000_000
-PATTERNS = {
+PATTERNS: dict[int, list[tuple[int, ...]]] = {
     2: [(-1, 1)],
     3: [(-1, 1, 1), (1, -1, 1), (1, 1, -1)],
     4: [(-1, -1, 1, 1), (-1, 1, -1, 1), (-1, 1, 1, -1)],
@@ -106,9 +107,10 @@ class Region:
         return row, starred[1] != first
 
 
-def place(lags: Sequence[int] | Array) -> Array:
+def place(lags: Sequence[int] | Sequence[Array] | Array) -> Array:
     """The row of sorted lags a >= b >= c (or fewer) in the region of a real signal."""
-    a, b, c = (0, 0, *lags)[-3:]
+    padded: list[Any] = [0, 0, *lags]
+    a, b, c = padded[-3:]
     return np.asarray(a * (a + 1) * (a + 2) // 6 + b * (b + 1) // 2 + c)
 
 

@@ -33,6 +33,8 @@ class Coordinates:
         or a constraint to act on.
     """
 
+    is_affine = True
+
     def __init__(self, data: Observations, wiring: Wiring, taps: int, plain_taps: bool) -> None:
         self.wiring, self.taps = wiring, taps
         p, columns, rates = data.matrix.shape[1], len(data.centres), wiring.errors.rates
@@ -143,6 +145,8 @@ class Coordinates:
 
 class ScaledCoordinates(Coordinates):
     """z = (theta, s, rates), for a prior or a constraint on taps whose noise scale is unknown."""
+
+    is_affine = False
 
     def __init__(self, plain: Coordinates, s: float) -> None:
         vars(self).update(vars(plain))

@@ -41,6 +41,7 @@ def iterate(objective: Objective, point: Point, gram: Floats, tol: float, max_it
             short = size * (max(tol / 2 / left, 0.1) if concave else 0.1)
         before, point = point, em_step(objective, point, step)
         if point is before or size == 0:
+            ascent.outcome = Outcome.STUCK
             break
         ascent.path.append((point.z, point.value))
     return ascent

@@ -15,7 +15,6 @@ from scantid._linalg import Cholesky
 from scantid.quantized._coordinates import Coordinates
 from scantid.quantized._newton import Ascent, Outcome
 from scantid.quantized._objective import Objective, Point
-from scantid.quantized._observations import BATCHES
 from scantid.quantized._search import search
 
 REMEDIES = "Bound the taps with within=Ball(...), or use prior=Ridge(...) or more data."
@@ -45,15 +44,21 @@ class Estimate:
             information[fixed] = information[:, fixed] = 0
             information[fixed, fixed] = 1
         model = Cholesky(information)
-        if not model.definite:
+        cov = model.inverse() if model.definite else np.full_like(information, np.inf)
+        # Errors a million times the estimate are what rounding leaves of a flat likelihood.
+        vague = not model.definite or coordinates.distance(np.sqrt(cov.diagonal()), z) > 1e6
+        if vague and (objective.precision is None or not model.definite):
             return cls(objective, ascent, final, np.full_like(information, np.inf))
-        cov = model.inverse()
         cov[fixed, fixed] = 0
-        if final.sums.batches is not None:
-            scores = (final.sums.batches - final.sums.score / BATCHES) @ coordinates.jacobian(z)
+        scores = objective.batch_scores(final)
+        if scores is not None and (count := len(scores)) > 1:
+            # Copies of a row are independent, so their scores do not add up as one row's would.
+            scores = (scores - scores.mean(0)) * math.sqrt(
+                final.sums.weight / final.sums.squared_weight
+            )
             shifts, size = scores @ cov, len(z) - len(fixed)
-            if (shifts * scores).sum() / size > 1 + 3 * math.sqrt(2 / (BATCHES * size)):
-                sandwich = shifts.T @ shifts * (BATCHES / (BATCHES - 1))
+            if (shifts * scores).sum() / size > 1 + 3 * math.sqrt(2 / (count * size)):
+                sandwich = shifts.T @ shifts * (count / (count - 1))
                 if objective.precision is not None:
                     p = coordinates.taps
                     sandwich += cov[:, :p] @ objective.precision @ cov[:p]
@@ -79,14 +84,18 @@ def estimate(
     tol: float,
     max_iter: int,
     starts: Sequence[Floats] = (),
-    fresh: bool = True,
+    guess: Floats | None = None,
 ) -> Estimate:
     """Find the best finite maximum, and refuse one that the record does not support."""
-    ascent = search(objective, tol, max_iter, starts, fresh=fresh)
+    ascent = search(objective, tol, max_iter, starts, guess)
     coordinates, bounded = objective.coordinates, objective.region is not None
     found = None if ascent.outcome is Outcome.RUNAWAY else Estimate.of(objective, ascent)
     failed = found is None or (found.singular and not bounded)
-    flips_found = ascent.z[coordinates.linear :].any() and objective.precision is None and fresh
+    flips_found = (
+        ascent.z[coordinates.linear :].any()
+        and objective.precision is None
+        and coordinates.is_affine
+    )
     if flips_found and (found is None or found.singular or _length_is_uncertain(found)):
         _check_flips(objective, ascent, failed, max_iter)
     if found is not None and not failed:
@@ -98,9 +107,15 @@ def estimate(
     in_index = np.abs(direction * coordinates.units)
     if in_index[: coordinates.taps].max() < 1e-3 * in_index.max():
         moved[:] = 0
+    if coordinates.wiring.has_edges and coordinates.scale_is_free:
+        s = coordinates.parameters(z)[0][coordinates.taps]
+        if abs(
+            coordinates.parameters(z)[1][coordinates.taps] @ direction
+        ) > 0.01 * s * coordinates.distance(direction, z):
+            moved[:] = 0  # it is the noise that vanishes
     moved /= np.linalg.norm(moved) or 1
     if objective.region is not None and objective.region._bounds(moved):
-        ascent.outcome = Outcome.UNFINISHED
+        ascent.outcome = Outcome.STUCK
         return Estimate.of(objective, ascent)
     raise NoFiniteEstimateError(_runaway(objective, moved), moved)
 
@@ -110,8 +125,8 @@ def _runaway(objective: Objective, direction: Floats) -> str:
     if not direction.any():
         return (
             "The likelihood rises for ever as the sensor's own parameters run away, as when every "
-            "reading is the same or there is no noise. Check the readings, or state the threshold "
-            "and noise_scale; within= and prior= bound only the taps."
+            "reading is the same or the codes show no noise. Check the readings, or state "
+            "noise_scale and any threshold; within= and prior= bound only the taps."
         )
     along = np.array2string(direction.round(3) + 0.0, threshold=12, separator=", ")
     if coordinates.wiring.errors.possible:

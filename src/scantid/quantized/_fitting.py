@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -119,8 +118,7 @@ def fit(
         if method == "em":
             return problem.result(problem.em(theta, limit or EM_STEPS), sensor)
         found = replace(problem, max_iter=limit or NEWTON_STEPS).newton(theta)
-        if within is None and prior is None:
-            problem.check_stated_polarity(found)
+        problem.check_stated_polarity(found)
         return problem.result(found, sensor)
 
 
@@ -144,27 +142,31 @@ class Problem:
         starts: list[Floats] = []
         if shaped and coordinates.scale_is_free:
             # The taps' units hang on the noise scale, so first find that roughly.
-            rough = self._solve(
-                Objective(self.sample, coordinates, np.diag(self._weak(coordinates)))
-            )
+            rough = self._rough(coordinates, errors=3)
             s, error = rough.precision_of_noise()
             if s > 3 * error or self.wiring.has_edges:
                 objective = replace(objective, coordinates=ScaledCoordinates(coordinates, s))
                 u = coordinates.parameters(rough.ascent.z)[0]
                 z = np.concatenate([u[: self.taps] / s, [s], u[self.taps + 2 :]])
-                starts = [self._inside(objective, z)]
+                starts = [objective.inside(z)]
             else:
                 coordinates.relative = True
-        found = self._with_prior(objective, starts)
+        found = self._with_prior(objective, starts, theta)
+        if coordinates.scale_is_free and not shaped:
+            _check_polarity(found, errors=3)
         return found if theta is None else self._from(theta, found)
 
     def em(self, theta: Floats | None, max_iter: int) -> Estimate:
         """Run the paper's iteration, once Newton's has shown that there is a maximum to reach."""
-        best = self.newton()
+        best = self.newton(theta)
         objective = best.objective
         squares = Squares(objective)
         gram = squares.gram if objective.precision is None else squares.gram + objective.precision
-        z = squares.start() if theta is None else objective.coordinates.placed(theta, best.ascent.z)
+        z = (
+            squares.starts()[0]
+            if theta is None
+            else objective.coordinates.placed(theta, best.ascent.z)
+        )
         point = objective.at(z + objective.projected(z, np.zeros_like(z), gram)[0], SCORE)
         if point is None:
             raise ValueError("The likelihood overflows at start. Give smaller taps.")
@@ -191,9 +193,11 @@ class Problem:
                 )
         if found.ascent.outcome is not Outcome.CONVERGED:
             warn(
-                f"The fit did not converge in {len(found.ascent.path) - 1} iterations. Raise "
-                "max_iter or, if the likelihood is too flat or tol too small to locate the "
-                "maximum, use a prior, a smaller within or a larger tol."
+                f"The fit did not converge in {len(found.ascent.path) - 1} iterations. "
+                "Raise max_iter."
+                if found.ascent.outcome is Outcome.UNFINISHED
+                else "The fit did not converge: the likelihood is too flat to locate its maximum. "
+                "Use a prior, a smaller within or a larger tol."
             )
         return report(found, sensor, relative)
 
@@ -207,32 +211,22 @@ class Problem:
         if not model.definite or sums.score[:-2] @ model.solve(sums.score[:-2]) < 36:
             return
         freed = replace(wiring, noise_scale=None)
-        coordinates = Coordinates(self.sample.source, freed, self.taps, False)
+        coordinates = Coordinates(self.sample.source, freed, self.taps, True)
         basis = coordinates.basis
         model = Cholesky(basis.T @ sums.matrix @ basis)
         if coordinates.scale_is_free and model.definite:
             step = model.solve(sums.score @ basis)
             if coordinates.parameters(step)[0][self.taps] < -0.5 / wiring.noise_scale:
                 try:
-                    self._solve(Objective(self.sample, coordinates), errors=6)
+                    self._rough(coordinates, errors=6)
                 except (NoFiniteEstimateError, NotIdentifiableError):
                     return
 
-    def _solve(
-        self, objective: Objective, starts: Sequence[Floats] = (), errors: int = 3
-    ) -> Estimate:
-        """Maximise, and refuse a noise scale that is negative by `errors` standard errors."""
-        fresh = not isinstance(objective.coordinates, ScaledCoordinates)
-        found = estimate(objective, self.tol, self.max_iter, starts, fresh)
-        if objective.coordinates.scale_is_free:
-            s, error = found.precision_of_noise()
-            if s < -errors * error:
-                raise ValueError(
-                    f"The readings contradict the sensor: they need a negative noise scale "
-                    f"(1 / noise_scale = {s:.3g} +- {error:.3g}). Either one_means is the wrong "
-                    "way round, or the threshold has the wrong sign, or the output has an offset "
-                    "at zero input; for an offset, leave the threshold unstated."
-                )
+    def _rough(self, coordinates: Coordinates, errors: int) -> Estimate:
+        """A fit that shows the noise scale, under a prior just strong enough that one exists."""
+        objective = Objective(self.sample, coordinates, np.diag(self._weak(coordinates)))
+        found = estimate(objective, 1e-4, NEWTON_STEPS)
+        _check_polarity(found, errors)
         return found
 
     def _weak(self, coordinates: Coordinates) -> Floats:
@@ -242,11 +236,13 @@ class Problem:
         units = coordinates.units[: self.taps]
         return (np.where(units, units, 1) / 3) ** 2
 
-    def _with_prior(self, objective: Objective, starts: list[Floats]) -> Estimate:
+    def _with_prior(
+        self, objective: Objective, starts: list[Floats], guess: Floats | None
+    ) -> Estimate:
         if isinstance(self.prior, Ridge):
             objective = replace(objective, precision=np.eye(self.taps) / self.prior.scale**2)
         if not isinstance(self.prior, SmoothDecay):
-            return self._solve(objective, starts)
+            return estimate(objective, self.tol, self.max_iter, starts, guess)
 
         p, matrix = self.taps, self.sample.source.matrix
         taps = matrix.taps if matrix.in_time_order else p
@@ -254,7 +250,9 @@ class Problem:
         spline = StableSpline(sizes, taps)
         for _ in range(30):
             precision = spline.precision()
-            found = self._solve(replace(objective, precision=precision), starts)
+            found = estimate(
+                replace(objective, precision=precision), self.tol, self.max_iter, starts, guess
+            )
             z = found.ascent.z
             starts, point = [z], objective.at(z, FISHER)
             assert point is not None and point.matrix is not None
@@ -270,7 +268,7 @@ class Problem:
     def _from(self, theta: Floats, found: Estimate) -> Estimate:
         """The ascent from the user's start, unless `found` is a better maximum."""
         objective = found.objective
-        z = self._inside(objective, objective.coordinates.placed(theta, found.ascent.z))
+        z = objective.inside(objective.coordinates.placed(theta, found.ascent.z))
         ascent = climb(objective, z, self.tol, self.max_iter)
         if ascent is None:
             raise ValueError("The likelihood overflows at start. Give smaller taps.")
@@ -280,6 +278,14 @@ class Problem:
         found.ascent.path.insert(0, ascent.path[0])
         return found
 
-    @staticmethod
-    def _inside(objective: Objective, z: Floats) -> Floats:
-        return z + objective.projected(z, np.zeros_like(z), np.eye(len(z)))[0]
+
+def _check_polarity(found: Estimate, errors: int) -> None:
+    """Refuse a noise scale that is negative by `errors` standard errors."""
+    s, error = found.precision_of_noise()
+    if s < -errors * error:
+        raise ValueError(
+            f"The readings contradict the sensor: they need a negative noise scale "
+            f"(1 / noise_scale = {s:.3g} +- {error:.3g}). Either one_means is the wrong way "
+            "round, or the threshold has the wrong sign, or the output has an offset at zero "
+            "input; for an offset, leave the threshold unstated."
+        )

@@ -22,6 +22,7 @@ class Outcome(enum.Enum):
 
     CONVERGED = enum.auto()
     UNFINISHED = enum.auto()
+    STUCK = enum.auto()
     RUNAWAY = enum.auto()
 
 
@@ -86,7 +87,7 @@ def climb(
         if before is None:
             ascent.first_gain = gain
 
-        shrink = 3 * ratio  # a bound on the next step over this one
+        shrink = _shrinkage(objective, point.z, step, before, ratio)
         left_little = size * shrink < tol and gain * shrink**2 < tol + tol**2 * height * len(z)
         if concave and ((shrink < 1 and left_little) or (size < tol and gain < 1e-20 * height)):
             ascent.path.append((point.z + step, point.value + gain / 2))
@@ -116,6 +117,7 @@ def climb(
             elif flat:
                 stalls, trial = 2, point
             else:
+                ascent.outcome = Outcome.STUCK
                 break
         before, point = point, trial
         if point.z is not before.z:
@@ -123,6 +125,20 @@ def climb(
     if ascent.final and distance(ascent.z - ascent.final.z, ascent.z) > NEAR:
         ascent.final = None
     return ascent
+
+
+def _shrinkage(
+    objective: Objective, z: Floats, step: Floats, before: Point | None, ratio: float
+) -> float:
+    """A bound on the next step over this one."""
+    linear = objective.coordinates.linear
+    if before is None or linear == len(z):
+        return 3 * ratio
+    # Near 0, a rate's curvature changes as fast as the rate does.
+    old, now, change = before.z[linear:], z[linear:], step[linear:]
+    if ((old == 0) != (now == 0)).any():
+        return 1.0
+    return max(6 * ratio, 3 * float(np.max(np.abs(change) / (now + np.abs(change) + 1e-300))))
 
 
 def _corrected(curvature: Floats, step: Floats, fall: Floats) -> Floats:
@@ -201,4 +217,4 @@ def _escape(
 def _stalled(concave: bool, size: float, tol: float) -> Outcome:
     if not concave or size > 1e-4:
         return Outcome.RUNAWAY
-    return Outcome.CONVERGED if size < tol else Outcome.UNFINISHED
+    return Outcome.CONVERGED if size < tol else Outcome.STUCK

@@ -13,7 +13,7 @@ from scantid.quantized._constraints import Region
 from scantid.quantized._coordinates import Coordinates
 from scantid.quantized._observations import Sample, Sums
 
-LEAST_BATCHED = 2000  # rows; fewer make batches too short to show the noise's colour
+BATCHES, LEAST_BATCH = 100, 20  # shorter batches could not show the noise's colour
 
 
 @dataclass(slots=True)
@@ -49,9 +49,10 @@ class Objective:
         v = self.coordinates.natural(z)
         if not self.coordinates.allows(v):
             return None
-        in_time_order = self.sample.source.matrix.in_time_order
-        batched = final and in_time_order and self.sample.rows >= LEAST_BATCHED
-        sums = self.sample.sums(self._link, order, v, batched=batched)
+        rows, batches = self.sample.rows, 0
+        if final and self.sample.source.matrix.in_time_order and rows >= BATCHES * LEAST_BATCH:
+            batches = max(BATCHES, min(2 * len(z), rows // LEAST_BATCH))
+        sums = self.sample.sums(self._link, order, v, batches=batches)
         if not np.isfinite(sums.value + (sums.score if sums.matrix is None else sums.matrix).sum()):
             return None
         jacobian = self.coordinates.jacobian(z)
@@ -76,7 +77,21 @@ class Objective:
         if self.region is not None:
             taps = points[:, : self.coordinates.taps]
             values[[not self.region._contains(theta) for theta in taps]] = -np.inf
-        return np.fmax(values, -np.inf)
+        return values
+
+    def batch_scores(self, point: Point) -> Floats | None:
+        """Those of a final pass. If gaps leave many batches empty, the rest are cut finer."""
+        scores, sums = point.sums.batches, point.sums
+        if scores is None or sums.rows < BATCHES * LEAST_BATCH:
+            return None
+        filled = max(int(scores.any(axis=1).sum()), 1)
+        if filled < 0.7 * len(scores):
+            v = self.coordinates.natural(point.z)
+            scores = self.sample.sums(
+                self._link, kernel.SCORE, v, batches=len(scores) ** 2 // filled
+            ).batches
+            assert scores is not None
+        return scores[scores.any(axis=1)] @ self.coordinates.jacobian(point.z)
 
     def penalty(self, z: Floats) -> float:
         """Minus the log of the prior, bar a constant."""
@@ -98,18 +113,30 @@ class Objective:
         concave = model.definite
         if not concave:
             model = made_definite(curvature)
-        while True:
-            step = model.solve(score)
-            step[held] = -z[held]
-            if self.region is not None:
-                step, on_boundary = self.projected(z, step, model.matrix)
-                concave |= on_boundary
-            crossing = [i for i in rates if z[i] + step[i] < 0]
-            if not crossing:
-                return step, concave
-            held.append(min(crossing, key=lambda i: z[i] / -step[i]))
-            curvature, score = _pinned(model.matrix, score, held[-1:], -z)
-            model = Cholesky(curvature)
+        step, on_boundary = self._best_step(z, score, model, held)
+        free = [i for i in rates if i not in held]
+        if any(z[i] + step[i] < 0 for i in free):
+            # There are at most two rates: try each way of setting some of them to 0.
+            options = []
+            for zeroed in [[i] for i in free] + [free] * (len(free) > 1):
+                matrix, pull = _pinned(model.matrix, score, zeroed, -z)
+                step, on_boundary = self._best_step(z, pull, Cholesky(matrix), held + zeroed)
+                if all(z[i] + step[i] >= 0 for i in free):
+                    options.append((step @ (score - model.matrix @ step / 2), step, on_boundary))
+            _, step, on_boundary = max(options, key=lambda option: option[0])
+        return step, concave or on_boundary
+
+    def _best_step(
+        self, z: Floats, score: Floats, model: Cholesky, zeroed: list[int]
+    ) -> tuple[Floats, bool]:
+        step, on_boundary = self.projected(z, model.solve(score), model.matrix)
+        if zeroed:
+            step[zeroed] = -z[zeroed]
+        return step, on_boundary
+
+    def inside(self, z: Floats) -> Floats:
+        """The nearest point of the region."""
+        return z + self.projected(z, np.zeros_like(z), np.eye(len(z)))[0]
 
     def projected(self, z: Floats, step: Floats, metric: Floats) -> tuple[Floats, bool]:
         """The nearest step, in `metric`, that ends in the region, and whether it had to change."""

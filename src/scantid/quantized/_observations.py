@@ -16,7 +16,6 @@ from scantid._kernels.tiles import Columns
 from scantid._lags import Lags
 from scantid.quantized._wiring import Wiring
 
-BATCHES = 100
 MOST_GATHERED = 1 << 21  # samples of a subsample that has to be copied
 
 
@@ -26,6 +25,7 @@ class Sums:
 
     value: float
     weight: float
+    squared_weight: float
     rows: int
     score: Floats
     matrix: Floats | None
@@ -143,6 +143,8 @@ class Sample:
         self.is_whole = len(runs) == 1
         self._columns = len(source.centres)
         self._clean = False
+        self.weight = float(self.rows)
+        """That of the rows which the last pass could use."""
         self._plans: dict[float, Any] = {}
 
     def part(self, rows: int) -> Sample | None:
@@ -161,32 +163,40 @@ class Sample:
         p = self._columns
         return 1 + p / 25 + self._record.width / 8 + (order >= kernel.HESSIAN) * p * (p + 8) / 120
 
-    def sums(self, link: kernel.Link, order: int, point: Floats, *, batched: bool = False) -> Sums:
-        """A pass at one parameter vector."""
+    def sums(
+        self,
+        link: kernel.Link,
+        order: int,
+        point: Floats,
+        *,
+        batches: int = 0,
+        limits: Floats | None = None,
+    ) -> Sums:
+        """A pass at one parameter vector, which may keep the scores of consecutive `batches`."""
         d = self._columns + 3
-        batching = (-(-self.rows // BATCHES), self.source.first) if batched else ()
-        size = d + (order >= kernel.HESSIAN) * d * d + batched * BATCHES * d
-        flat = self._pass(link, order, point[None], size, batching)[0]
-        value, weight, rows = flat[:3].tolist()
+        options = (limits, -(-self.rows // batches), self.source.first) if batches else (limits,)
+        matrix_rows = d if batches or order >= kernel.HESSIAN else 0
+        flat = self._pass(link, order, point[None], d * (1 + matrix_rows + batches), options)[0]
+        value, weight, squared_weight, rows = flat[:4].tolist()
+        self.weight = weight
         table = flat[kernel.HEAD_SIZE :].reshape(-1, d)
-        batches = table[d + 1 :] if batched else None
-        score = table[0] if batches is None else batches.sum(0)
+        scores = table[d + 1 :] if batches else None
+        score = table[0] if scores is None else scores.sum(0)
         matrix = table[1 : d + 1] if order >= kernel.HESSIAN else None
-        return Sums(value, weight, int(rows), score, matrix, batches)
+        return Sums(value, weight, squared_weight, int(rows), score, matrix, scores)
 
     def values(self, link: kernel.Link, points: Floats) -> Floats:
-        """The log-likelihood at each of several parameter vectors."""
-        return self._pass(link, kernel.VALUE, points, self._columns + 3, ())[:, 0]
+        """The log-likelihood at each of several parameter vectors; minus infinity on overflow."""
+        values = self._pass(link, kernel.VALUE, points, self._columns + 3, ())[:, 0]
+        return np.fmax(values, -np.inf)
 
     def _pass(
-        self, link: kernel.Link, order: int, points: Floats, size: int, batching: tuple[int, ...]
+        self, link: kernel.Link, order: int, points: Floats, size: int, options: tuple[Any, ...]
     ) -> Floats:
         blocks = self._blocks(self.cost(order) * len(points))
-        size += kernel.HEAD_SIZE
-        sums = self._record.sum(
-            self._team, _add, blocks, link, order, points, size, self._clean, *batching
-        )
-        rows, minus_ones, zeros, invalid = sums[0, 2 : kernel.HEAD_SIZE].tolist()
+        arguments = link, order, points, size + kernel.HEAD_SIZE, self._clean, *options
+        sums = self._record.sum(self._team, _add, blocks, *arguments)
+        rows, minus_ones, zeros, invalid = sums[0, 3 : kernel.HEAD_SIZE].tolist()
         if invalid or (minus_ones and zeros):
             self.source.refuse()
         self._clean = rows == self.rows and not minus_ones

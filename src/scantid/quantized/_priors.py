@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 
 from scantid._arrays import Floats, as_number
-from scantid._linalg import Cholesky, made_definite
+from scantid._linalg import definite
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,8 @@ class Ridge:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "scale", as_number(self.scale, "scale", positive=True))
+        if not 1e-100 < self.scale < 1e100:
+            raise ValueError(f"scale must lie between 1e-100 and 1e100, not {self.scale}.")
 
 
 @dataclass(frozen=True)
@@ -86,8 +88,7 @@ class StableSpline:
             logs, slopes = self._log_variances(shape)
             deviations = np.exp(logs.ravel() / 2)
             matrix = np.eye(len(pull)) + information * deviations * deviations[:, None]
-            model = Cholesky(matrix)
-            model = model if model.definite else made_definite(matrix)
+            model = definite(matrix)
             mean = model.solve(deviations * pull)
             by_log = (1 - mean**2 - model.inverse().diagonal()).reshape(blocks) / 2
             value = np.log(model.root.diagonal()).sum() - mean @ (deviations * pull) / 2

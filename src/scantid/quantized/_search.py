@@ -41,23 +41,22 @@ def search(
     tol: float,
     max_iter: int,
     starts: Sequence[Floats] = (),
-    *,
-    fresh: bool = True,
+    guess: Floats | None = None,
 ) -> Ascent:
     """The highest ascent that converged or, failing that, the highest.
 
-    `starts` are tried beside a `fresh` start from least squares.
+    `starts`, and a `guess` at the taps, are tried beside the starts from least squares.
     """
     kept: list[Ascent] = []
-    rows, doubtful = 0, False
+    rows, doubtful, faint = 0, False, False
     for objective in stages(whole):
         final = objective is whole
         stage = _Stage(objective, tol if final else None, max_iter if final else 30)
         if kept:
             doubtful |= stage.follow(kept, objective.sample.rows / rows)
-        if not stage.maxima():
+        if faint or not stage.maxima():
             try:
-                stage.explore(starts, fresh)
+                faint = stage.explore(starts, guess)
             except (NotIdentifiableError, NoUsableRowError):
                 if final:
                     raise
@@ -67,6 +66,8 @@ def search(
         kept, rows = stage.maxima(), objective.sample.rows
     if not stage.ascents:
         whole.sample.source.refuse()
+    if not stage.maxima() and whole.coordinates.wiring.errors.possible:
+        stage.comb()
     return stage.best()
 
 
@@ -110,16 +111,29 @@ class _Stage:
             surprised |= not ascent or not ascent.first_gain < growth * (100 + 30 * len(z))
         return surprised
 
-    def explore(self, starts: Sequence[Floats], fresh: bool) -> None:
-        """Climb from the given starts, and from least squares."""
-        own = []
-        if fresh:
+    def explore(self, starts: Sequence[Floats], guess: Floats | None) -> bool:
+        """Climb from every start. True if the sample was too small to give a good one."""
+        coordinates, faint = self.objective.coordinates, False
+        if coordinates.is_affine:
             squares = Squares(self.objective)
             if self.objective.precision is None:
                 squares.check_rank()
-            own = [squares.start()]
-        for z in [*starts, *own]:
+            starts, faint = [*starts, *squares.starts()], squares.faint
+        if guess is not None:
+            starts = [*starts, self.objective.inside(coordinates.placed(guess, starts[0]))]
+        for z in starts:
             self.climb(z)
+        return faint
+
+    def comb(self) -> None:
+        """Look closely along the ray for a narrow peak at the edge of a plateau."""
+        best = self.best()
+        origin = best.path[0][0]
+        points = self.objective.coordinates.stretched(origin, np.geomspace(0.5, 2, 141))
+        points[:, self.objective.coordinates.linear :] = best.z[self.objective.coordinates.linear :]
+        values = self.objective.values(points)
+        if 0 < (peak := int(values.argmax())) < len(values) - 1:
+            self.climb(points[peak])
 
     def scan(self) -> bool:
         """Climb from each peak along the best ray. True if a distant point is nearly as high."""

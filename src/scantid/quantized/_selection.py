@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
 from dataclasses import replace
 from typing import Literal
@@ -12,14 +11,19 @@ from numpy.typing import ArrayLike
 
 from scantid._arrays import Floats, as_count
 from scantid._blocks import Team
-from scantid._errors import NoFiniteEstimateError, NotIdentifiableError
+from scantid._errors import NotIdentifiableError
 from scantid._lags import Lags, lags
 from scantid._linalg import Cholesky
+from scantid.quantized._coordinates import Coordinates
 from scantid.quantized._estimation import Estimate
-from scantid.quantized._fitting import Problem, fit
-from scantid.quantized._observations import Observations
+from scantid.quantized._fitting import NEWTON_STEPS, fit
+from scantid.quantized._newton import Ascent, Outcome
+from scantid.quantized._objective import Objective
+from scantid.quantized._observations import Observations, Sample
 from scantid.quantized._result import Fit
+from scantid.quantized._search import search
 from scantid.quantized._sensors import Sensor, wire
+from scantid.quantized._wiring import Wiring
 
 
 def select_taps(
@@ -56,35 +60,43 @@ def select_taps(
     wiring = wire(sensor, len(matrix))
     with Team(workers, progress) as team:
         sample = Observations(matrix, readings, wiring, weights).whole(team)
-        taps = _best_length(Problem(sample, wiring, matrix.shape[1]), matrix)
+        taps = _best_length(sample, wiring, matrix)
     chosen = replace(matrix, taps=taps)
     return fit(chosen, readings, sensor, weights=weights, workers=workers, progress=progress)
 
 
-def _best_length(problem: Problem, matrix: Lags) -> int:
-    """Fit only the lengths that the longest fit's quadratic model cannot rule out."""
+def _best_length(sample: Sample, wiring: Wiring, matrix: Lags) -> int:
+    """Fit only the lengths that the longest fit's quadratic model cannot rule out.
+
+    A length whose taps run away competes with the likelihood that it approaches.
+    """
     lengths = np.arange(1, matrix.taps + 1)
-    fits: dict[int, Estimate] = {}
+    heights: dict[int, float] = {}
 
-    def attempt(taps: int) -> None:
-        with contextlib.suppress(NotIdentifiableError, NoFiniteEstimateError):
-            fits[taps] = replace(problem, taps=taps * matrix.inputs).newton()
+    def attempt(taps: int) -> tuple[Objective, Ascent | None]:
+        objective = Objective(
+            sample, Coordinates(sample.source, wiring, taps * matrix.inputs, False)
+        )
+        try:
+            ascent = search(objective, 1e-6, NEWTON_STEPS)
+        except NotIdentifiableError:
+            return objective, None
+        heights[taps] = ascent.value
+        return objective, ascent
 
-    def price() -> float:
-        return matrix.inputs * math.log(max(next(iter(fits.values())).final.sums.weight, 1)) / 2
-
-    attempt(matrix.taps)
-    if fits:
-        losses = _losses(fits[matrix.taps], matrix)
+    objective, longest = attempt(matrix.taps)
+    price = matrix.inputs * math.log(max(sample.weight, 1)) / 2
+    if longest and longest.outcome is Outcome.CONVERGED:
+        losses = _losses(Estimate.of(objective, longest), matrix)
         # The quadratic model is the better, the less of the likelihood it has to span.
-        doubt = losses * np.minimum(4 * np.sqrt(losses / (1 - fits[matrix.taps].ascent.value)), 0.9)
-        scores = losses + price() * lengths
+        doubt = losses * np.minimum(4 * np.sqrt(losses / (1 - longest.value)), 0.9)
+        scores = losses + price * lengths
         lengths = lengths[scores - doubt <= (scores + doubt).min()]
         if len(lengths) == 1:
             return int(lengths[0])
     for taps in lengths[lengths < matrix.taps].tolist():
         attempt(taps)
-    return max(fits, key=lambda taps: fits[taps].ascent.value - price() * taps, default=1)
+    return max(heights, key=lambda taps: heights[taps] - price * taps, default=1)
 
 
 def _losses(longest: Estimate, matrix: Lags) -> Floats:
@@ -93,7 +105,7 @@ def _losses(longest: Estimate, matrix: Lags) -> Floats:
     u, slopes = longest.objective.coordinates.parameters(longest.ascent.z)
     information = Cholesky(longest.final.matrix)
     last_first = np.arange(matrix.shape[1]).reshape(-1, matrix.taps).T[::-1].ravel()
-    if not information.definite:
+    if longest.singular or not information.definite:
         return np.zeros(matrix.taps)
     tails = Cholesky(slopes[last_first] @ information.inverse() @ slopes[last_first].T)
     if not tails.definite:

@@ -208,17 +208,28 @@ def wire(sensor: Sensor, rows: int, *, needed_by: str | None = None) -> Wiring:
     if not isinstance(sensor, Comparator | Quantizer):
         raise TypeError(f"sensor must be a Comparator or a Quantizer, not {type(sensor).__name__}.")
     wiring = sensor._wiring()
-    for name, values in [("threshold", wiring.thresholds), ("flips", wiring.errors.per_sample)]:
+    per_sample = {"threshold": wiring.thresholds, "flips": wiring.errors.per_sample}
+    for name, values in per_sample.items():
         if values is not None and len(values) != rows:
             raise ValueError(
                 f"The sensor's {name} has {len(values)} entries for {rows} rows. Give a single "
                 "number, or one for each row."
             )
+    for name, values in per_sample.items():
+        if values is not None and not needed_by and (same := _constant(values)) is not None:
+            return wire(replace(sensor, **{name: same}), rows)  # type: ignore[arg-type]
     if needed_by and not wiring.stated:
         unknown = [name for name in ("threshold", "noise_scale") if getattr(wiring, name) is None]
         unknown += ["flips"] * bool(wiring.errors.rates)
         raise ValueError(f"{needed_by} needs a fully stated sensor; state {', '.join(unknown)}.")
     return wiring
+
+
+def _constant(values: Array) -> float | None:
+    """The one value of a per-sample field that never changes."""
+    first = float(values[0]) if len(values) else np.nan
+    varies = np.any(values[:64] != first) or first_row(values, lambda piece: piece != first)
+    return None if varies or np.isnan(first) else first
 
 
 def simulate(regressors: Any, theta: ArrayLike, sensor: Sensor, *, rng: Seed = None) -> Array:
