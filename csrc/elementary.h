@@ -8,16 +8,6 @@
 #define NORMAL_PEAK 0.39894228040143267794
 #define ROUNDER 0x1.8p52 /* adding it leaves the nearest integer in the low bits */
 
-INLINE vec horner(const double *c, int terms, vec y)
-{
-    vec sum = splat(c[terms - 1]);
-    UNROLLED for (int k = terms - 2; k >= 0; k--)
-        sum = sum * y + c[k];
-    return sum;
-}
-
-#define POLYNOMIAL(c, y) horner(c, sizeof c / sizeof *c, y)
-
 /* 2^y for y <= 1000; exactly 0 below -1000. */
 INLINE vec power_of_2(vec y)
 {

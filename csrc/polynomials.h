@@ -53,3 +53,11 @@ static const double TAIL_BOTTOM[11] = {
     25.42166928785437,
     1.0,
 };
+
+/* 2^(y-1), y in [1, 2]. Relative error 1.0e-04. */
+static const float MANTISSA[4] = {
+    0.44930142164230347f,
+    0.4838402271270752f,
+    -0.012208615429699421f,
+    0.07896725833415985f,
+};

@@ -60,6 +60,33 @@ typedef struct {
     double weight, squared_weight, rows, minus_ones, zeros, invalid;
 } st_census;
 
+/* Branch s * states + i leaves state i with the new symbol s, for state branch / levels. Means
+ * and samples are scaled so that a branch's likelihood is 2^-((sample - mean)^2 / 2^23). */
+typedef struct {
+    int levels;
+    ptrdiff_t states;
+    const float *means;      /* of each branch */
+    const float *log_priors; /* of each level, to base 2 */
+    const float *values;     /* of each level */
+    const float *forecasts;  /* the mean output after each state */
+} st_trellis;
+
+/* Windows of a record, side by side in the lanes of a vector of floats: every array holds
+ * vectors. A window has `left` steps of margin, `core` steps, and `right` steps of margin.
+ * Outputs cover the core, and any may be NULL. */
+typedef struct {
+    ptrdiff_t left, core, right;
+    const float *samples; /* ST_ABSENT where there is none, or a wild one */
+    float *work;          /* (core + right + 4) (states + 2) + levels */
+    float *forecast;      /* of each sample from the earlier ones */
+    float *choice, *soft, *doubt; /* the likeliest level, the mean value, 1 - P(choice) */
+    int chosen;                   /* `choice` is given, and `doubt` is about it */
+    float *table;                 /* each branch's weight, and weight * (sample - mean) */
+    double log2_likelihood, squares; /* sums over the core; the squares come with the table */
+} st_windows;
+
+#define ST_ABSENT 1e15f
+
 #define ST_KERNELS(X)                                                                            \
     /* out[i] = signal[first + i] - centre for any n. Returns 0 if all of them are finite. */    \
     X(int, load, (double *out, st_signal signal, ptrdiff_t first, ptrdiff_t n, double centre))   \
@@ -93,13 +120,16 @@ typedef struct {
        int columns, ptrdiff_t n))                                                                \
     /* Subtract `shift` from any n samples, and return their sum. */                             \
     X(double, recentre, (double *samples, double shift, ptrdiff_t n))                            \
+    X(void, forward_backward, (const st_trellis *trellis, st_windows *windows))                  \
+    /* Writes `choice`. */                                                                       \
+    X(void, viterbi, (const st_trellis *trellis, st_windows *windows))                           \
     X(void, link,                                                                                \
       (const st_link *link, st_order order, const st_rows *rows, ptrdiff_t n,                    \
        st_link_sums *sums))
 
 typedef struct {
     const char *name;
-    int lanes;
+    int lanes; /* doubles in a vector */
 #define ST_FIELD(result, name, arguments) result(*name) arguments;
     ST_KERNELS(ST_FIELD)
 #undef ST_FIELD

@@ -1,4 +1,5 @@
-/* Vectors of doubles at the register's own width. The build defines ST_ISA. */
+/* Vectors at the register's own width: of doubles or, after `#define ST_SINGLE`, of floats.
+ * The build defines ST_ISA. */
 #pragma once
 
 #include <string.h>
@@ -10,22 +11,45 @@
 #endif
 
 #if defined(__AVX512F__)
-#define LANES 8
+#define BYTES 64
 #define X86(name) _mm512_##name
-#define ZIP_LOW 0, 8, 1, 9, 2, 10, 3, 11
-#define ZIP_HIGH 4, 12, 5, 13, 6, 14, 7, 15
 #elif defined(__AVX2__)
-#define LANES 4
+#define BYTES 32
 #define X86(name) _mm256_##name
-#define ZIP_LOW 0, 4, 1, 5
-#define ZIP_HIGH 2, 6, 3, 7
 #else
-#define LANES 2
+#define BYTES 16
 #if defined(__x86_64__)
 #define X86(name) _mm_##name
 #endif
-#define ZIP_LOW 0, 2
-#define ZIP_HIGH 1, 3
+#endif
+
+#ifdef ST_SINGLE
+typedef float real;
+typedef int32_t word;
+typedef uint32_t unsigned_word;
+#define LANES (BYTES / 4)
+#define X86_REAL(name) X86(name##_ps)
+#else
+typedef double real;
+typedef int64_t word;
+typedef uint64_t unsigned_word;
+#define LANES (BYTES / 8)
+#define X86_REAL(name) X86(name##_pd)
+#endif
+
+/* The indices that interleave two vectors, from lane k on. */
+#define ZIP2(k) k, k + LANES
+#define ZIP4(k) ZIP2(k), ZIP2(k + 1)
+#define ZIP8(k) ZIP4(k), ZIP4(k + 2)
+#define ZIP16(k) ZIP8(k), ZIP8(k + 4)
+#if LANES == 16
+#define ZIP ZIP16
+#elif LANES == 8
+#define ZIP ZIP8
+#elif LANES == 4
+#define ZIP ZIP4
+#else
+#define ZIP ZIP2
 #endif
 
 #if defined(__AVX512F__) || defined(__aarch64__)
@@ -44,9 +68,9 @@ ST_KERNELS(DECLARE)
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 32")
 
-typedef double vec __attribute__((vector_size(8 * LANES)));
-typedef uint64_t bits __attribute__((vector_size(8 * LANES)));
-typedef int64_t mask __attribute__((vector_size(8 * LANES)));
+typedef real vec __attribute__((vector_size(BYTES)));
+typedef unsigned_word bits __attribute__((vector_size(BYTES)));
+typedef word mask __attribute__((vector_size(BYTES)));
 
 #if defined(__clang__)
 #define SHUFFLE(index_type, a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
@@ -54,18 +78,18 @@ typedef int64_t mask __attribute__((vector_size(8 * LANES)));
 #define SHUFFLE(index_type, a, b, ...) __builtin_shuffle(a, b, (index_type){__VA_ARGS__})
 #endif
 
-INLINE vec splat(double x) { return x - (vec){0}; }
+INLINE vec splat(real x) { return x - (vec){0}; }
 
-INLINE vec load(const double *from)
+INLINE vec load(const real *from)
 {
     vec x;
     memcpy(&x, from, sizeof x);
     return x;
 }
 
-INLINE void store(double *to, vec x)
+INLINE void store(real *to, vec x)
 {
-    typedef vec unaligned __attribute__((aligned(8)));
+    typedef vec unaligned __attribute__((aligned(sizeof(real))));
     *(unaligned *)to = x;
 }
 
@@ -78,13 +102,13 @@ INLINE vec only(mask where, vec x) { return (vec)(where & (mask)x); }
 INLINE vec magnitude(vec x) { return (vec)((bits)x << 1 >> 1); }
 
 /* x, negated where `sign` is negative. */
-INLINE vec signed_by(vec x, vec sign) { return (vec)((bits)x ^ ((bits)sign & (1ull << 63))); }
+INLINE vec signed_by(vec x, vec sign) { return (vec)((bits)x ^ ((bits)sign & (bits)splat(-0.0))); }
 
 /* These two return b if either is NaN. */
 INLINE vec larger(vec a, vec b)
 {
 #ifdef X86
-    return X86(max_pd)(a, b);
+    return X86_REAL(max)(a, b);
 #else
     return choose(a > b, a, b);
 #endif
@@ -93,7 +117,7 @@ INLINE vec larger(vec a, vec b)
 INLINE vec smaller(vec a, vec b)
 {
 #ifdef X86
-    return X86(min_pd)(a, b);
+    return X86_REAL(min)(a, b);
 #else
     return choose(a < b, a, b);
 #endif
@@ -101,20 +125,30 @@ INLINE vec smaller(vec a, vec b)
 
 INLINE int any(mask flags)
 {
-#if LANES == 8
+#if BYTES == 64
     return _mm512_test_epi64_mask((__m512i)flags, (__m512i)flags) != 0;
 #else
-    int64_t some = 0;
+    word some = 0;
     UNROLLED for (int lane = 0; lane < LANES; lane++)
         some |= flags[lane];
     return some != 0;
 #endif
 }
 
-INLINE vec zip_low(vec a, vec b) { return SHUFFLE(mask, a, b, ZIP_LOW); }
-INLINE vec zip_high(vec a, vec b) { return SHUFFLE(mask, a, b, ZIP_HIGH); }
+INLINE vec horner(const real *c, int terms, vec y)
+{
+    vec sum = splat(c[terms - 1]);
+    UNROLLED for (int k = terms - 2; k >= 0; k--)
+        sum = sum * y + c[k];
+    return sum;
+}
 
-INLINE double total(vec x)
+#define POLYNOMIAL(c, y) horner(c, sizeof c / sizeof *c, y)
+
+INLINE vec zip_low(vec a, vec b) { return SHUFFLE(mask, a, b, ZIP(0)); }
+INLINE vec zip_high(vec a, vec b) { return SHUFFLE(mask, a, b, ZIP(LANES / 2)); }
+
+INLINE real total(vec x)
 {
     UNROLLED for (int width = LANES; width > 1; width /= 2)
         x = zip_low(x, x) + zip_high(x, x);

@@ -67,5 +67,6 @@ if __name__ == "__main__":
         polynomial("EXP2", "2^y", lambda y: 2 ** mp.mpf(y), -0.5, 0.5, 11),
         polynomial("LOG", "2 atanh(sqrt y) / sqrt y", atanh_ratio, 0, 0.0295, 7),
         normal_tail(10),
+        polynomial("MANTISSA", "2^(y-1)", lambda y: 2 ** mp.mpf(y - 1), 1, 2, 4, "float"),
     ]
     print("\n".join(parts), end="")

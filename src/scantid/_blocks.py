@@ -215,10 +215,12 @@ class Record(Generic[Opened]):
         blocks: Sequence[Integers] | Integers,
         take: Callable[[Result], object],
         *arguments: object,
+        here: bool = False,
     ) -> None:
         """Hand ``task(opened, block, *arguments)`` to `take`, for each block in order.
 
-        A block is an ascending array of runs of rows, each a start and a stop.
+        A block is an ascending array of runs of rows, each a start and a stop. A task that writes
+        to this process's memory must run `here`.
         """
 
         def on_block(block: Integers) -> Result:
@@ -232,6 +234,7 @@ class Record(Generic[Opened]):
         task: Callable[..., Array],
         blocks: Sequence[Integers] | Integers,
         *arguments: object,
+        here: bool = False,
     ) -> Array:
         """The sum over blocks of the arrays that `task` returns."""
         total: list[Array] = []
@@ -242,7 +245,7 @@ class Record(Generic[Opened]):
             else:
                 total.append(part)
 
-        self.run(team, task, blocks, add, *arguments)
+        self.run(team, task, blocks, add, *arguments, here=here)
         return total[0]
 
     def thinned(self, starts: Integers, length: int) -> tuple[Record[Opened], Integers]:
@@ -263,6 +266,15 @@ def spread(start: int, stop: int, count: int, length: int = 1) -> Integers:
     k = np.arange(count)
     jitter = k * k * 0.6180339887498949 % 1
     return np.asarray(start + k * stride + jitter * (stride - length), np.int64)
+
+
+def check_finite(signal: Array, name: str) -> None:
+    """Name the first sample that is not finite."""
+    if bad := first_row(signal, lambda piece: ~np.isfinite(piece)):
+        raise ValueError(
+            f"{name} holds {bad[1]} in row {bad[0]}. Every sample must be finite: fill the gap, or "
+            "use the stretches on either side of it."
+        )
 
 
 def first_row(array: Array, test: Callable[[Array], Array]) -> tuple[int, Any] | None:

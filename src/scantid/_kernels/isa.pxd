@@ -36,6 +36,28 @@ cdef extern from "scantid.h" nogil:
     ctypedef struct st_census:
         double weight, squared_weight, rows, minus_ones, zeros, invalid
 
+    ctypedef struct st_trellis:
+        int levels
+        Py_ssize_t states
+        const float *means
+        const float *log_priors
+        const float *values
+        const float *forecasts
+
+    ctypedef struct st_windows:
+        Py_ssize_t left, core, right
+        const float *samples
+        float *work
+        float *forecast
+        float *choice
+        float *soft
+        float *doubt
+        int chosen
+        float *table
+        double log2_likelihood, squares
+
+    const float ST_ABSENT
+
     ctypedef const double *column "const double *"
 
     ctypedef struct st_kernels:
@@ -52,6 +74,8 @@ cdef extern from "scantid.h" nogil:
         void multiply(double *, column, column, double, column, column, Py_ssize_t) noexcept nogil
         void cross(double **, column *, int, column *, int, Py_ssize_t) noexcept nogil
         double recentre(double *, double, Py_ssize_t) noexcept nogil
+        void forward_backward(const st_trellis *, st_windows *) noexcept nogil
+        void viterbi(const st_trellis *, st_windows *) noexcept nogil
         void link(const st_link *, st_order, const st_rows *, Py_ssize_t, st_link_sums *) noexcept nogil
 
     const st_kernels *st_supported(int rank)

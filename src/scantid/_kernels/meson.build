@@ -1,4 +1,4 @@
-modules = ['isa', 'tiles', 'likelihood', 'moments']
+modules = ['isa', 'tiles', 'likelihood', 'moments', 'trellis']
 directives = ['boundscheck=False', 'wraparound=False', 'initializedcheck=False', 'cdivision=True']
 
 foreach name : modules

@@ -127,6 +127,28 @@ def of_fir(
     return _result(region, gain * values, np.zeros(values.shape), 0)
 
 
+def batch_estimates(
+    signal: Array, name: str, max_lag: int, count: int, team: Team
+) -> tuple[float, list[Floats], Floats]:
+    """A real signal's mean, about `count` batches' own cumulants, and the batches' shares.
+
+    There is an array of shape (points, batches) for each order from 1 to 4; the first is centred.
+    """
+    centre, orders = None, []
+    for order in (2, 3, 4):
+        passes = Passes(signal, name, Region(order, max_lag), team)
+        centre = centre or passes.mean(0, len(signal))
+        batches = passes.whole(0, len(signal), centre, count)
+        orders.append(
+            Moments(batches).cumulants(batches.region.patterns[0], batches.region.sorted_lags())
+        )
+    return (
+        sum(centre or ()).real,
+        [batches.sums[:, :1].T / len(signal) / batches.shares, *orders],
+        batches.shares,
+    )
+
+
 def _reduced(batches: Batches, unbiased: bool) -> tuple[Array, Floats]:
     """The estimates, and the batches' standard deviation about them."""
     moments, shares = Moments(batches, unbiased), batches.shares

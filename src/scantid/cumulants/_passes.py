@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from scantid._arrays import Array, Floats, Integers
-from scantid._blocks import Record, Team, cut, first_row
+from scantid._blocks import Record, Team, check_finite, cut, first_row
 from scantid._kernels.moments import Signal, offsets
 from scantid.cumulants._region import Region
 
@@ -88,11 +88,7 @@ class Passes:
 
     def refuse(self) -> NoReturn:
         """Name the cause of sums that are not finite."""
-        if bad := first_row(self._record.arrays[0], lambda piece: ~np.isfinite(piece)):
-            raise ValueError(
-                f"{self._name} holds {bad[1]} in row {bad[0]}. Every sample must be finite: fill "
-                "the gap, or use the stretches on either side of it."
-            )
+        check_finite(self._record.arrays[0], self._name)
         raise ValueError(f"{self._name} is too large for products of its samples. Rescale it.")
 
     @staticmethod

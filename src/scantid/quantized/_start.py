@@ -109,7 +109,7 @@ class Squares:
             self._basis[-1] if scales_edges else -self._pulled @ origin
         )
         v = origin + self._basis @ z
-        misfit = math.sqrt(max(v @ self._form @ v, 0) / self._weight)
+        misfit = math.sqrt(max(float(v @ self._form @ v), 0) / self._weight)
         if scales_edges:  # noise as wide as the misfit, or a quarter of the narrowest cell
             quarter = float(v[-1] * np.diff(wiring.targets).min() / 4)
             z = z * (1 / float(max(misfit, quarter)))

@@ -1,0 +1,32 @@
+"""A channel, and the symbols sent through it, from its output alone (Dai)."""
+
+from scantid.blind._channels import BlockChannel, NetworkChannel
+from scantid.blind._decisions import Decisions
+from scantid.blind._detection import detect
+from scantid.blind._error_rate import error_rate
+from scantid.blind._identification import identify
+from scantid.blind._matching import match_cumulants
+from scantid.blind._models import Hammerstein, Linear, Network, Sandwich, Wiener
+from scantid.blind._result import ChannelFit, Step
+from scantid.blind._sources import ContinuousSource, Source, pam, qam
+
+__all__ = [
+    "BlockChannel",
+    "ChannelFit",
+    "ContinuousSource",
+    "Decisions",
+    "Hammerstein",
+    "Linear",
+    "Network",
+    "NetworkChannel",
+    "Sandwich",
+    "Source",
+    "Step",
+    "Wiener",
+    "detect",
+    "error_rate",
+    "identify",
+    "match_cumulants",
+    "pam",
+    "qam",
+]

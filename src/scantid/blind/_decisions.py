@@ -1,0 +1,51 @@
+"""Decided symbols."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from scantid._arrays import Array
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Decisions:
+    """The symbols behind a received signal.
+
+    Attributes
+    ----------
+    symbols : ndarray
+        Levels of the source, one for each symbol received.
+    soft : ndarray
+        The estimate of each symbol before the decision.
+    expected_error_rate : float
+        The share of wrong symbols, if the channel and the noise are what they seem.
+    trusted : bool
+        False when the data contradict the result.
+    """
+
+    symbols: Array
+    soft: Array
+    expected_error_rate: float
+    trusted: bool
+
+    def __repr__(self) -> str:
+        return (
+            f"{type(self).__name__}(symbols={len(self.symbols)}, "
+            f"expected_error_rate={self.expected_error_rate:.3g}, trusted={self.trusted})"
+        )
+
+    def summary(self) -> str:
+        """The count, the first symbols and the expected error rate.
+
+        Returns
+        -------
+        str
+        """
+        first = " ".join(f"{symbol:g}" for symbol in np.asarray(self.symbols[:12]).tolist())
+        return (
+            f"symbols              {len(self.symbols):,}: {first}{' ...' * (len(self.symbols) > 12)}\n"
+            f"expected error rate  {self.expected_error_rate:.3g}\n"
+            f"trusted              {'yes' if self.trusted else 'NO'}"
+        )

@@ -1,0 +1,99 @@
+"""The share of wrong symbols, up to what no blind method can know."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from scantid._arrays import Array, as_vector
+from scantid._blocks import check_finite, first_row
+from scantid.blind._sources import Source
+
+MOST_DELAY, PROBE = 4096, 1 << 15
+
+
+def error_rate(decided: ArrayLike, sent: ArrayLike, source: Source) -> float:
+    """The share of wrong symbols at the best delay and symmetry.
+
+    A symmetric alphabet may be mirrored. For complex symbols, I and Q each have their own sign and
+    delay, and may be swapped; a symbol is wrong if either is.
+
+    Parameters
+    ----------
+    decided, sent : array_like
+        Levels of the source. They may differ in length, and are compared where they overlap. The
+        delay may be up to 4,096 symbols, and a quarter of the shorter.
+    source : Source
+
+    Returns
+    -------
+    float
+    """
+    if not isinstance(source, Source):
+        raise TypeError(f"source must be a Source, such as pam(4), not {type(source).__name__}.")
+    rails = [np.real, np.imag] if source.levels.dtype.kind == "c" else [np.real]
+    alphabets = [np.unique(rail(source.levels)) for rail in rails]
+    ours, theirs = (
+        [
+            _indices(rail(signal), name, levels)
+            for rail, levels in zip(rails, alphabets, strict=True)
+        ]
+        for name, signal in [
+            ("decided", _symbols(decided, "decided", source)),
+            ("sent", _symbols(sent, "sent", source)),
+        ]
+    )
+    swappable = len(rails) == 2 and np.array_equal(*alphabets)
+    rates = []
+    for order in [theirs, theirs[::-1]][: 1 + swappable]:
+        options = [list(_alignments(*each)) for each in zip(ours, order, alphabets, strict=True)]
+        for choice in itertools.product(*options):
+            start = max(0, *(delay for delay, _ in choice))
+            stop = min(len(ours[0]), *(len(truth) + delay for delay, truth in choice))
+            wrong = [
+                rail[start:stop] != truth[start - delay : stop - delay]
+                for rail, (delay, truth) in zip(ours, choice, strict=True)
+            ]
+            rates.append(float(np.any(wrong, axis=0).mean()))
+    return min(rates)
+
+
+def _symbols(values: ArrayLike, name: str, source: Source) -> Array:
+    symbols = np.asarray(as_vector(values, name, complex_ok=source.levels.dtype.kind == "c"))
+    if not len(symbols):
+        raise ValueError(f"{name} is empty.")
+    check_finite(symbols, name)
+    return symbols
+
+
+def _indices(values: Array, name: str, levels: Array) -> Array:
+    places = np.searchsorted((levels[1:] + levels[:-1]) / 2, values)
+    room = 1e-3 * np.diff(levels).min(initial=np.ptp(levels) or 1)
+    if bad := first_row(np.abs(values - levels[places]), lambda miss: miss > room):
+        raise ValueError(
+            f"{name} holds {values[bad[0]]} in row {bad[0]}, which is not a level of the source. "
+            "Scale the symbols to the source's levels."
+        )
+    return places.astype(np.min_scalar_type(len(levels)))
+
+
+def _alignments(ours: Array, theirs: Array, levels: Array) -> Iterator[tuple[int, Array]]:
+    """The sent symbols and perhaps their mirror image, each with the delay at which most agree."""
+    from scipy import fft
+
+    symmetric = np.allclose(levels - levels[0], levels[-1] - levels[::-1])
+    reach = min(MOST_DELAY, min(len(ours), len(theirs)) // 4)
+    head, size = ours[:PROBE], 1 << (min(PROBE, max(len(ours), len(theirs))) + reach).bit_length()
+    delays = np.arange(-reach, reach + 1)
+    delays = delays[np.argsort(np.abs(delays), kind="stable")]
+    for truth in [theirs, len(levels) - 1 - theirs][: 1 + symmetric]:
+        other = truth[:PROBE]
+        spectrum = sum(
+            fft.rfft(head == level, size) * fft.rfft(other == level, size).conj()
+            for level in np.unique(head)
+        )
+        overlap = np.minimum(len(head), len(other) + delays) - np.maximum(delays, 0)
+        yield int(delays[(fft.irfft(spectrum)[delays].round() / overlap).argmax()]), truth

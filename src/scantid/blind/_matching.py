@@ -1,0 +1,228 @@
+"""`match_cumulants`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from scantid._arrays import Array, Floats, Seed, as_count, check_choice
+from scantid._blocks import Team, native, spread
+from scantid._errors import NotIdentifiableError
+from scantid.blind import _exact
+from scantid.blind._baum_welch import noise_alone
+from scantid.blind._experts import Tangents, first_networks
+from scantid.blind._forms import Form, Units
+from scantid.blind._inputs import MOST_BRANCHES, Inputs, branches, count_branches
+from scantid.blind._models import Linear, Model, Network, check_model
+from scantid.blind._recording import Recording, as_received
+from scantid.blind._result import ChannelFit, channel_fit
+from scantid.blind._sources import ContinuousSource, Source, real_and_finite
+from scantid.blind._statistics import Measured, modelled
+from scantid.blind._trust import doubt
+
+MOST_LAG = 15
+EXACT_UP_TO = 4096  # branches; past it, a draw is quicker
+PAPER_STEPS, BACKPROP_STEPS = 30, 500
+
+
+def match_cumulants(
+    received: ArrayLike,
+    source: Source | ContinuousSource,
+    model: Model,
+    *,
+    method: Literal["exact", "me", "hme", "backprop"] = "exact",
+    max_lag: int | None = None,
+    pieces: int = 15,
+    complete: bool = True,
+    rng: Seed = 0,
+    workers: int | None = None,
+    progress: bool = False,
+) -> ChannelFit:
+    """Fit a channel to the cumulants of its output.
+
+    For a finite source, `identify` starts here and ends far closer.
+
+    Parameters
+    ----------
+    received : array_like, shape (N,)
+        Real, one sample a symbol.
+    source : Source or ContinuousSource
+        Real, and not Gaussian.
+    model : Linear, Wiener, Hammerstein, Sandwich or Network
+    method : {"exact", "me", "hme", "backprop"}
+        ``"exact"`` matches the model's true cumulants of orders 1 to 4. The others are the
+        paper's, for a `Network`: its mixture of experts, its two-level method, and its baseline.
+    max_lag : int, optional
+        By default taps - 1; at most 15.
+    pieces : int
+        The paper's K: the tangents that stand for a sigmoid.
+    complete : bool
+        Finish the paper's methods as ``"exact"`` would, from their best linear approximation.
+        Without that, their networks do not recover the symbols.
+    rng : int, Generator or None
+        For the starts. The default makes two calls agree.
+    workers : int, optional
+        Threads; by default the CPUs that the process may use. The result does not depend on it.
+    progress : bool
+        Show a progress bar.
+
+    Returns
+    -------
+    ChannelFit
+    """
+    check_choice(method, "method", ("exact", "me", "hme", "backprop"))
+    check_model(model)
+    if not isinstance(source, ContinuousSource):
+        real_and_finite(source, "match_cumulants")
+    if method != "exact" and not isinstance(model, Network):
+        raise ValueError(f'method={method!r} is for a Network. Use method="exact" for {model}.')
+    reach = model.taps - 1 if max_lag is None else as_count(max_lag, "max_lag", 0)
+    if reach > MOST_LAG:
+        raise ValueError(
+            f"max_lag, by default taps - 1, is {reach}; the limit is {MOST_LAG}. Use fewer taps, "
+            "or equalize."
+        )
+    if not 1 <= as_count(pieces, "pieces") <= 1000:
+        raise ValueError(f"pieces must be at most 1,000, not {pieces}.")
+    _check_source(source, method)
+    signal, generator = checked_signal(received, model), np.random.default_rng(rng)
+
+    with Team(workers, progress) as team:
+        measured = Measured.of(signal, reach, team)
+        quantiles = (probe(signal) - measured.centre) / measured.scale
+        rough, fine = (inputs_for(source, model.taps, count) for count in (4096, 65_536))
+        if method == "exact":
+            filters = _exact.first_filters(
+                measured, model.taps, 8 if model.taps > 1 else 1, generator
+            )
+            form, parameters, history = _completed(model, rough, fine, measured, filters, quantiles)
+        else:
+            assert isinstance(model, Network)
+            network = Units(rough, model.hidden)
+            found, histories = _paper(method, network, measured, pieces, generator)
+            if complete:
+                filters = rough.best_filters(network.evaluate(found)[0])
+                form, parameters, history = _completed(
+                    model, rough, fine, measured, filters, quantiles, histories
+                )
+            else:
+                best = int(np.argmin([each[-1] for each in histories]))
+                form, parameters, history = (
+                    replace(network, inputs=fine),
+                    np.append(found[best], 0),
+                    histories[best],
+                )
+                mean, variance = modelled(form, parameters[None, :-1], measured.points)[0][0, :2]
+                parameters[-2:] = parameters[-2] - mean, np.sqrt(max(1 - variance, 1e-4))
+        return _result(signal, model, form, parameters, history, measured, team)
+
+
+def checked_signal(received: ArrayLike, model: Model) -> Array:
+    """A real signal that is long enough for the model."""
+    signal, least = as_received(received), max(200, 50 * model.taps)
+    if len(signal) < least:
+        raise ValueError(
+            f"received has {len(signal)} samples, too few: {model.taps} taps need at least {least}, "
+            "and a good fit needs thousands."
+        )
+    return signal
+
+
+def probe(signal: Array) -> Floats:
+    """256 quantiles of the signal."""
+    samples = np.sort(native(signal[spread(0, len(signal), min(len(signal), 8192))]))
+    return samples[((np.arange(256) + 0.5) / 256 * len(samples)).astype(int)].astype(np.float64)
+
+
+def inputs_for(source: Source | ContinuousSource, taps: int, count: int) -> Inputs:
+    """The windows over which a model's cumulants are worked out: all, or a draw of `count`."""
+    if isinstance(source, Source) and count_branches(source, taps) <= EXACT_UP_TO:
+        return Inputs.every(source, taps)
+    return Inputs.draw(source, taps, count)
+
+
+def _check_source(source: Source | ContinuousSource, method: str) -> None:
+    _, variance, third, fourth = source._cumulants()
+    skewed = method == "exact" and abs(third) > 1e-3 * variance**1.5
+    if not skewed and abs(fourth) <= 1e-3 * variance**2:
+        raise NotIdentifiableError(
+            "The source's higher cumulants vanish, as a Gaussian's do, so the output's cumulants "
+            "cannot tell the channel's phase. Use a skewed, flat or peaked source; for a finite "
+            "one, identify does not need them."
+        )
+
+
+def _paper(
+    method: str, network: Units, measured: Measured, pieces: int, rng: np.random.Generator
+) -> tuple[Floats, list[Sequence[float]]]:
+    """The paper's iteration from one start per tap: the networks, and each one's history."""
+    starts = first_networks(network, rng)
+    if method == "backprop":
+        found, costs = _exact.backpropagate(network, measured, starts, BACKPROP_STEPS)
+        return found, costs.T.tolist()
+    tangents = Tangents(network, measured, pieces)
+    runs = [
+        (tangents.mixture if method == "me" else tangents.hierarchy)(start, PAPER_STEPS)
+        for start in starts
+    ]
+    return np.array([run[0] for run in runs]), [run[1] for run in runs]
+
+
+def _completed(
+    model: Model,
+    rough: Inputs,
+    fine: Inputs,
+    measured: Measured,
+    filters: Floats,
+    quantiles: Floats,
+    histories: Sequence[Sequence[float]] | None = None,
+) -> tuple[Form, Floats, Sequence[float]]:
+    """Match from each filter and keep the best, with its entry of `histories` or its own."""
+    form = model._matching_form(rough)
+    mirror = not np.isclose(rough.cumulants()[[0, 2]], 0, atol=1e-6).all()
+    starts = _exact.starts_from(form, np.vstack([filters, -filters][: 1 + mirror]), quantiles)
+    starts, costs = _exact.match(form, measured, starts, 0.02, 15)
+    kept = np.argsort(costs[-1])[: 1 if rough.drawn else 3]
+    form = model._matching_form(fine)
+    slack = 0.004 if fine.drawn and not isinstance(model, Linear) else 0.0  # the draw's own error
+    found, costs = _exact.match(form, measured, starts[kept], slack, 30)
+    best = int(costs[-1].argmin())
+    history = costs[:, best].tolist() if histories is None else histories[kept[best] % len(filters)]
+    return form, found[best], history
+
+
+def _result(
+    signal: Array,
+    model: Model,
+    form: Form,
+    parameters: Floats,
+    history: Sequence[float],
+    measured: Measured,
+    team: Team,
+) -> ChannelFit:
+    source, fourth = form.inputs.source, measured.points.fourth
+    channel = form.channel(parameters[:-1], measured.centre, measured.scale)
+    misfit = measured.misfit(modelled(form, parameters[None, :-1], measured.points)[0][0, fourth])
+    chance = np.sqrt(measured.cov.diagonal()[fourth].sum()) / np.linalg.norm(
+        measured.values[fourth]
+    )
+    noise, reason = abs(float(parameters[-1])), None
+    if chance > 0.4:
+        reason = "the measured cumulants are mostly sampling error; use a longer record"
+    elif misfit > 0.1 + 2 * chance:
+        reason = f"its cumulants miss the measured ones by {misfit:.0%}"
+    if isinstance(source, Source) and count_branches(source, model.taps) <= MOST_BRANCHES:
+        # Cumulants cannot fix a small noise, and a detector needs it.
+        part = Recording(signal, source, model.taps, team).part(
+            8192, measured.centre, measured.scale
+        )
+        table = (channel(branches(source, model.taps)[0]) - measured.centre) / measured.scale
+        noise = noise_alone(part, table)
+        reason = reason or doubt(part, table, noise, steps=0)
+    return channel_fit(
+        channel, source, model, noise * measured.scale, None, misfit, history, reason
+    )

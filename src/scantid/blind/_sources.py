@@ -1,0 +1,133 @@
+"""What is sent: independent, identically distributed symbols."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from scantid._arrays import Floats, as_count, as_finite_vector, as_vector, frozen
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """Symbols from a finite alphabet.
+
+    Parameters
+    ----------
+    levels : array_like
+        At least two distinct numbers. They are kept in ascending order.
+    probabilities : array_like, optional
+        One for each level, at least 1e-6, adding up to 1. By default all are equal.
+    """
+
+    levels: Any
+    probabilities: Any = None
+
+    def __post_init__(self) -> None:
+        levels = as_vector(self.levels, "levels", complex_ok=True)
+        levels = (
+            levels.astype(np.complex128) if levels.imag.any() else levels.real.astype(np.float64)
+        )
+        if len(levels) < 2 or len(np.unique(levels)) < len(levels) or not np.isfinite(levels).all():
+            raise ValueError(f"levels must be two or more distinct, finite numbers, not {levels}.")
+        chances = np.full(len(levels), 1 / len(levels))
+        if self.probabilities is not None:
+            chances = as_finite_vector(self.probabilities, "probabilities", len(levels))
+            if chances.min() < 1e-6 or abs(chances.sum() - 1) > 1e-3:
+                raise ValueError(
+                    f"probabilities must add up to 1 and each be at least 1e-6, not {chances}. "
+                    "Leave out a level that is never sent."
+                )
+        order = np.argsort(levels)
+        object.__setattr__(self, "levels", frozen(levels[order]))
+        object.__setattr__(self, "probabilities", frozen(chances[order] / chances.sum()))
+
+    def _cumulants(self) -> Floats:
+        """Of orders 1 to 4."""
+        mean = self.probabilities @ self.levels
+        second, third, fourth = (self.probabilities @ (self.levels - mean) ** k for k in (2, 3, 4))
+        return np.array([mean, second, third, fourth - 3 * second**2])
+
+    def _quantiles(self, shares: Floats) -> Floats:
+        return np.asarray(self.levels[np.searchsorted(self.probabilities.cumsum()[:-1], shares)])
+
+
+@dataclass(frozen=True, eq=False)
+class ContinuousSource:
+    """Real symbols from any distribution, for `match_cumulants`.
+
+    Parameters
+    ----------
+    distribution : frozen scipy.stats distribution
+        With four finite moments.
+    """
+
+    distribution: Any
+
+    def __post_init__(self) -> None:
+        if not all(hasattr(self.distribution, name) for name in ("stats", "ppf", "dist")):
+            raise TypeError(
+                "distribution must be a frozen scipy.stats distribution, such as stats.laplace()."
+            )
+        if not np.isfinite(self._cumulants()).all():
+            raise ValueError("distribution must have four finite moments.")
+
+    def _cumulants(self) -> Floats:
+        """Of orders 1 to 4."""
+        mean, variance, skew, kurtosis = map(float, self.distribution.stats("mvsk"))
+        return np.array([mean, variance, skew * variance**1.5, kurtosis * variance**2])
+
+    def _quantiles(self, shares: Floats) -> Floats:
+        return np.asarray(self.distribution.ppf(shares), np.float64)
+
+
+def pam(order: int) -> Source:
+    """Pulse-amplitude modulation: equally likely levels ..., -3, -1, 1, 3, ....
+
+    Parameters
+    ----------
+    order : int
+        The number of levels.
+
+    Returns
+    -------
+    Source
+    """
+    if as_count(order, "order", 2) > 65_536:
+        raise ValueError(f"order must be at most 65,536, not {order}.")
+    return Source(np.arange(1 - order, order, 2))
+
+
+def qam(order: int) -> Source:
+    """Square quadrature amplitude modulation: the levels of `pam` on both axes.
+
+    Parameters
+    ----------
+    order : int
+        The number of points: 4, 16, 64, ....
+
+    Returns
+    -------
+    Source
+    """
+    side = math.isqrt(as_count(order, "order", 4))
+    if side * side != order or order > 65_536:
+        raise ValueError(
+            f"Only square QAM (4, 16, 64, ... 65,536 points) is supported, not {order}."
+        )
+    levels = pam(side).levels
+    return Source((levels[:, None] + 1j * levels).ravel())
+
+
+def real_and_finite(source: object, caller: str) -> Source:
+    """The source, if a trellis can be built on it."""
+    if isinstance(source, ContinuousSource):
+        raise TypeError(f"{caller} needs a finite Source; match_cumulants takes continuous ones.")
+    if not isinstance(source, Source):
+        raise TypeError(f"source must be a Source, such as pam(4), not {type(source).__name__}.")
+    if source.levels.dtype.kind == "c":
+        raise ValueError(f"{caller} takes real symbols only. Use equalize for QAM.")
+    return source

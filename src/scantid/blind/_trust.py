@@ -1,0 +1,68 @@
+"""Whether the data contradict a channel."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from scantid._arrays import Floats
+from scantid._kernels.trellis import FORECAST, MAP
+from scantid._linalg import definite
+from scantid.blind._baum_welch import free_tables
+from scantid.blind._recording import Recording
+
+MEMORY = 16  # outputs that are searched for what the channel leaves unexplained
+
+
+def doubt(
+    part: Recording, means: Floats, noise: float, *, steps: int = 15, decided: bool = False
+) -> str | None:
+    """The first reason not to trust a channel, from a standardised part of the record.
+
+    Freeing the branch means for `steps` iterations shows a model of the wrong shape. A
+    caller that has `decided` the symbols has judged them too.
+    """
+    if not decided and (reason := doubt_in_decisions(part, *part.decide(means, noise, MAP)[2:])):
+        return reason
+    if (gain := _unexplained(part, means, noise)) > 0.005:
+        return f"earlier outputs still predict its errors ({gain:.3f} nats a symbol); try more taps"
+    if steps:
+        history = free_tables(part, means[None], np.array([noise]), steps + 1).history[0]
+        chance = (part.branches + 4 * math.sqrt(2 * part.branches)) / (2 * len(part))
+        if (gain := history[0] - history[-1] - chance) > 0.012:
+            return f"another channel or noise level fits better by {gain:.3f} nats a symbol"
+    return None
+
+
+def doubt_in_decisions(recording: Recording, wrong: float, wild: float) -> str | None:
+    """A reason that the shares of expected errors and of wild samples give."""
+    if wild > 0.01 + 1 / len(recording):
+        return f"{wild:.1%} of the samples lie far outside its outputs"
+    if wrong > 0.4 * (1 - recording.source.probabilities.max()):
+        return f"it expects {wrong:.0%} of the symbols to be wrong"
+    return None
+
+
+def _unexplained(part: Recording, means: Floats, noise: float) -> float:
+    """The nats beyond chance gained by regressing forecast errors on outputs and their squares."""
+    memory = min(MEMORY, part.core // 4)
+    rows = len(part) // part.core * (part.core - 2 * memory)
+    if rows < 20 * memory or not memory:
+        return 0.0
+    reach = np.abs(means).max() + 4 * noise
+    y = part.samples.clip(-reach, reach).reshape(-1, part.core)
+    errors = y - part.decide(means, noise, FORECAST)[1].reshape(y.shape)
+    # A window's first forecasts lack a past, so they are left out.
+    columns = np.empty((2 * memory + 1, len(y), part.core - 2 * memory))
+    columns[:memory] = sliding_window_view(y[:, memory:-1], columns.shape[2], axis=1).swapaxes(0, 1)
+    np.square(columns[:memory], out=columns[memory:-1])
+    columns[-1] = errors[:, 2 * memory :]
+    flat = columns.reshape(len(columns), -1)
+    flat -= flat.mean(axis=1, keepdims=True)
+    gram = flat @ flat.T
+    explained = (
+        gram[-1, :-1] @ definite(gram[:-1, :-1]).solve(gram[-1, :-1]) / (gram[-1, -1] + 1e-300)
+    )
+    return -math.log(max(1 - explained, 1e-9)) / 2 - (memory + 3 * math.sqrt(memory)) / rows
