@@ -42,6 +42,15 @@ INLINE vec adjacent_samples(const char *from, st_type type)
 }
 
 /* x - x has all bits clear exactly when x is finite. */
+/* A 64-bit integer can have more digits than a double, so its halves lose the centre in turn. */
+static void load_long(double *out, const char *from, ptrdiff_t stride, ptrdiff_t n, double centre)
+{
+    for (ptrdiff_t i = 0; i < n; i++) {
+        int64_t x = *(const int64_t *)(from + i * stride), low = x & 0xffffffff;
+        out[i] = ((double)(x - low) - centre) + (double)low;
+    }
+}
+
 INLINE int load_as(double *out, const char *from, ptrdiff_t stride, ptrdiff_t n, double centre,
                    st_type type)
 {
@@ -68,6 +77,10 @@ INLINE int load_as(double *out, const char *from, ptrdiff_t stride, ptrdiff_t n,
 int KERNEL(load)(double *out, st_signal signal, ptrdiff_t first, ptrdiff_t n, double centre)
 {
     const char *from = signal.data + first * signal.stride;
+    if (signal.type == ST_I64 && fabs(centre) > 0x1p50) {
+        load_long(out, from, signal.stride, n, centre);
+        return 0;
+    }
 #define CASE(tag, T) signal.type == tag ? load_as(out, from, signal.stride, n, centre, tag) :
     return TYPES(CASE) 0;
 #undef CASE

@@ -81,6 +81,13 @@ def as_number(value: Any, name: str, *, positive: bool = False) -> float:
     return float(value)
 
 
+def as_flag(value: Any, name: str) -> bool:
+    """True or False."""
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False, not {value!r}.")
+    return bool(value)
+
+
 def check_choice(value: object, name: str, choices: Collection[str]) -> None:
     """Refuse anything but one of `choices`."""
     if not isinstance(value, str) or value not in choices:

@@ -165,6 +165,8 @@ def native(array: Array) -> Array:
     array = np.asarray(array)
     if readable(array.real):
         return array
+    if array.dtype.kind in "iu" and array.max(initial=0) < 1 << 63:
+        return array.astype(np.int64)
     return array.astype(np.complex128 if array.dtype.kind == "c" else np.float64)
 
 

@@ -96,9 +96,14 @@ def test_every_type_and_direction_gives_the_same_values(rng, dtype):
     assert_allclose(found[2, 1, 0], reference(x.astype(float), [2, 1, 0]), rtol=1e-10)
 
 
-def test_a_huge_offset_costs_no_digits(rng):
-    x = rng.integers(0, 5, 3001).astype(float)
-    assert_allclose(cumulants.estimate(x + 1e15, 3, 2).values, cumulants.estimate(x, 3, 2).values)
+@pytest.mark.parametrize("offset", [1e15, np.int64(2**60 + 1), np.uint64(2**62)])
+@pytest.mark.parametrize(("order", "max_lag"), [(3, 2), (2, 700)])
+def test_a_huge_offset_costs_no_digits(rng, offset, order, max_lag):
+    x = rng.integers(0, 5, 3001, np.uint8)
+    shifted, plain = (
+        cumulants.estimate(each, order, max_lag).values for each in (x + np.array([offset]), x)
+    )
+    assert_allclose(shifted, plain, atol=1e-12)
 
 
 @pytest.mark.parametrize(
@@ -118,10 +123,10 @@ def test_standard_errors_match_the_spread_over_records(rng, order, is_complex, o
 @pytest.mark.parametrize("order", [2, 3, 4])
 def test_a_filters_cumulants_are_sums_over_its_taps(rng, order):
     taps = rng.standard_normal(5) + 1j * rng.standard_normal(5)
-    found, h = cumulants.of_fir(taps, order, 6, input_cumulant=-2), np.pad(taps, 10)
+    found, h = cumulants.of_fir(taps, order, 6, input_cumulant=2), np.pad(taps, 10)
     for lags, value in zip(found.lags, found.values, strict=True):
         factors = [np.roll(each, -lag) for each, lag in zip([h, h, h.conj()], lags, strict=False)]
-        assert_allclose(value, -2 * (h.conj() * np.prod(factors, axis=0)).sum(), atol=1e-12)
+        assert_allclose(value, 2 * (h.conj() * np.prod(factors, axis=0)).sum(), atol=1e-12)
 
 
 def test_results_do_not_depend_on_workers_and_memory_not_on_length(rng):

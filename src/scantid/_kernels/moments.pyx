@@ -204,9 +204,8 @@ cdef class Signal:
     """A real or complex vector, whose first entry is sample `origin` of a record."""
 
     cdef Source source
-    cdef readonly object samples
-    cdef readonly Py_ssize_t origin
-    cdef Py_ssize_t stop
+    cdef object samples
+    cdef Py_ssize_t origin, stop
 
     def __cinit__(self, pieces, Py_ssize_t origin):
         self.samples, self.origin = pieces[0], origin
@@ -237,6 +236,17 @@ cdef class Signal:
                 for part in range(source.parts):
                     sums[part] += part_sum(&source, part, runs[k, 0], runs[k, 1])
         return complex(sums[0], sums[1])
+
+    def copy(self, long long[:, ::1] run, reference, shift, double[:, ::1] out):
+        """Write the centred parts of one run, as far as it is at hand, to the rows of `out`."""
+        run[0, 1] = min(run[0, 1], self.stop)
+        cdef Source source = self.centred(run, reference, shift)
+        cdef Py_ssize_t part, n = min(run[0, 1] - run[0, 0], out.shape[1])
+        with nogil:
+            for part in range(min(source.parts, out.shape[0])):
+                kernels().load(&out[part, 0], source.part[part], run[0, 0] - source.origin, n,
+                               source.reference[part])
+                kernels().recentre(&out[part, 0], source.shift[part], n)
 
     def add(self, const long long[:, ::1] runs, Py_ssize_t end, reference, shift, int order,
             Py_ssize_t max_lag, double[:, ::1] sums):

@@ -91,7 +91,7 @@ def decisions(
         reason = reason or doubt_in_decisions(whole, wrong, wild)
         if not reason:
             centre = float(means.mean())
-            part = whole.part(2048, centre, scale)
+            part = whole.part(2560, centre, scale)
             reason = doubt(
                 part, (means - centre) / scale, noise / scale, steps=2 * strict, decided=True
             )

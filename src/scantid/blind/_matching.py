@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from scantid._arrays import Array, Floats, Seed, as_count, check_choice
+from scantid._arrays import Array, Floats, Seed, as_count, as_flag, check_choice
 from scantid._blocks import Team, native, spread
 from scantid._errors import NotIdentifiableError
 from scantid.blind import _exact
@@ -104,7 +104,7 @@ def match_cumulants(
             assert isinstance(model, Network)
             network = Units(rough, model.hidden)
             found, histories = _paper(method, network, measured, pieces, generator)
-            if complete:
+            if as_flag(complete, "complete"):
                 filters = rough.best_filters(network.evaluate(found)[0])
                 form, parameters, history = _completed(
                     model, rough, fine, measured, filters, quantiles, histories

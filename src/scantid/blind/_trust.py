@@ -28,9 +28,9 @@ def doubt(
         return reason
     if (gain := _unexplained(part, means, noise)) > 0.005:
         return f"earlier outputs still predict its errors ({gain:.3f} nats a symbol); try more taps"
-    if steps:
+    if steps and len(part) >= 8 * part.branches + 200:  # fewer samples would be overfitted
         history = free_tables(part, means[None], np.array([noise]), steps + 1).history[0]
-        chance = (part.branches + 4 * math.sqrt(2 * part.branches)) / (2 * len(part))
+        chance = -math.log1p(-(part.branches + 4 * math.sqrt(2 * part.branches)) / len(part)) / 2
         if (gain := history[0] - history[-1] - chance) > 0.012:
             return f"another channel or noise level fits better by {gain:.3f} nats a symbol"
     return None

@@ -10,9 +10,9 @@ import warnings
 from collections.abc import Sequence
 
 import scantid
-from scantid.cli import cumulants, demo, fit, info
+from scantid.cli import cumulants, demo, fit, identify, info
 
-COMMANDS = (demo, fit, cumulants, info)
+COMMANDS = (demo, fit, cumulants, identify, info)
 BAD_INPUT, INTERRUPTED = 2, 130
 
 

@@ -10,7 +10,10 @@ import numpy as np
 
 from scantid._arrays import Array
 
-TIME = re.compile(r"(date ?_?)?(time(stamp)?|zeit|temps|tiempo|t|sec(ond)?s?)([\W_].*)?")
+TIME = re.compile(
+    r"(date ?_?)?(time(stamp)?|zeit|temps|tiempo|sec(ond)?s?)([\W_].*)?|t([\W_]+[mμun]?s(ec)?\W*)?"
+)
+Wanted = Sequence[str] | str | None  # several columns, or one signal
 
 
 def _key(name: str) -> str:
@@ -22,7 +25,23 @@ def is_time(name: str) -> bool:
     return bool(TIME.fullmatch(_key(name)))
 
 
-def find(wanted: str | None, headers: Sequence[Sequence[str]], numeric: Sequence[int]) -> int:
+class _UnknownColumnError(ValueError):
+    pass
+
+
+def find_all(wanted: Wanted, headers: Sequence[Sequence[str]], numeric: Sequence[int]) -> list[int]:
+    """The places of several columns, or those of one signal: a column, or a pair I,Q."""
+    if wanted is None or isinstance(wanted, str):
+        try:
+            return [_find(wanted, headers, numeric)]
+        except _UnknownColumnError:
+            if wanted is None or "," not in wanted:
+                raise
+            wanted = wanted.split(",", 1)
+    return [_find(name, headers, numeric) for name in wanted]
+
+
+def _find(wanted: str | None, headers: Sequence[Sequence[str]], numeric: Sequence[int]) -> int:
     """The place of a column, by its name in one of the header rows or by its number from 1.
 
     None means the only numeric column that is not the time.
@@ -46,7 +65,7 @@ def find(wanted: str | None, headers: Sequence[Sequence[str]], numeric: Sequence
             raise ValueError(f"Columns {numbers} are both called {wanted!r}. Give the number.")
     if wanted.strip().isdecimal() and 1 <= int(wanted) <= len(names):
         return int(wanted) - 1
-    raise ValueError(f"There is no column {wanted!r}. The columns are {shown}.")
+    raise _UnknownColumnError(f"There is no column {wanted!r}. The columns are {shown}.")
 
 
 def check_even(name: str, time: Array) -> None:

@@ -7,20 +7,20 @@ import io
 import re
 import sys
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from scantid._arrays import Array
-from scantid.cli._columns import check_even, find, is_time
+from scantid.cli._columns import Wanted, check_even, find_all, is_time
 
 
 @contextmanager
-def open_file(options: argparse.Namespace, wanted: Sequence[str | None]) -> Iterator[list[Array]]:
-    """The wanted columns; None stands for the only one. An error inside names the file and line."""
+def open_file(options: argparse.Namespace, wanted: Wanted) -> Iterator[list[Array]]:
+    """The wanted columns. An error inside names the file and line."""
     path, suffix = options.file, Path(options.file).suffix.lower()
     line_of: Callable[[int], int] | None = None
     with ExitStack() as files:
@@ -34,7 +34,7 @@ def open_file(options: argparse.Namespace, wanted: Sequence[str | None]) -> Iter
                 seekable = (
                     stream if path != "-" and stream.seekable() else io.BytesIO(stream.read())
                 )
-                table = Table(seekable, options.decimal)
+                table = Table(seekable, options.decimal, options.skip_lines)
                 line_of = table.line_of
                 columns, time = table.read(wanted, with_time=not options.ignore_time)
             if time and not options.ignore_time:
@@ -48,9 +48,12 @@ def open_file(options: argparse.Namespace, wanted: Sequence[str | None]) -> Iter
 @contextmanager
 def open_signal(options: argparse.Namespace) -> Iterator[Array]:
     """The signal that --column names: one column, or I,Q for a complex one."""
-    wanted: list[str | None] = options.column.split(",", 1) if options.column else [None]
-    with open_file(options, wanted) as columns:
-        yield columns[0] if len(columns) == 1 else columns[0] + 1j * columns[1]
+    with open_file(options, options.column) as columns:
+        signal = columns[0]
+        if len(columns) == 2:
+            signal = signal.astype(np.result_type(*columns, np.complex64))
+            signal.imag = columns[1]
+        yield signal
 
 
 def _place(row: int, line_of: Callable[[int], int] | None) -> str:
@@ -59,7 +62,11 @@ def _place(row: int, line_of: Callable[[int], int] | None) -> str:
 
 def _npz(path: str) -> dict[str, Any]:
     with np.load(path, allow_pickle=False) as archive:
-        return dict(archive)
+        variables = {}
+        for name in archive.files:
+            with suppress(ValueError):  # objects, which only pickle could read
+                variables[name] = archive[name]
+        return variables
 
 
 def _mat(path: str) -> dict[str, Any]:
@@ -95,7 +102,7 @@ def _load(path: str, suffix: str) -> dict[str, Any]:
 
 
 def _from_variables(
-    variables: Mapping[str, Any], wanted: Sequence[str | None]
+    variables: Mapping[str, Any], wanted: Wanted
 ) -> tuple[list[Array], tuple[str, Array] | None]:
     columns: dict[str, Array] = {}
     for name, array in variables.items():
@@ -110,7 +117,7 @@ def _from_variables(
             columns |= {f"{name}:{i + 1}".lstrip(":"): each for i, each in enumerate(signals)}
     columns = {name: each for name, each in columns.items() if each.ndim == 1}
     names, arrays = list(columns), list(columns.values())
-    places = [find(name, [names], range(len(names))) for name in wanted]
+    places = find_all(wanted, [names], range(len(names)))
     for place in places:
         if len(arrays[place]) != len(arrays[places[0]]):
             raise ValueError(

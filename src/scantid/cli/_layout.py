@@ -16,6 +16,7 @@ _NUMBER = {
     )
     for mark in ".,"
 }
+_DAMAGED = re.compile(r"[-+<>]?[.,]?\d|#|(over|ovl|err)", re.I)
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,21 @@ class Layout:
     skip: int
     headers: list[list[str]]
     numeric: list[int]
+    steady: list[int]  # the numeric columns that are seldom blank
+    grouped: list[int]  # those whose decimal mark could separate thousands
+
+    def cells(self, line: str) -> list[str]:
+        """A line's cells, with one for each numeric column; none for a comment."""
+        cells = [] if is_comment(line) else split(line, self.separator)
+        return cells + [""] * (self.numeric[-1] + 1 - len(cells))
+
+    def text_in(self, line: str) -> str | None:
+        """The first cell of a steady column that is neither a number nor blank."""
+        cells, is_number = self.cells(line), _NUMBER[self.decimal].fullmatch
+        words = (
+            cells[i] for i in self.steady if cells[i] not in MISSING and not is_number(cells[i])
+        )
+        return next(words, None)
 
 
 def split(line: str, separator: str) -> list[str]:
@@ -50,58 +66,83 @@ def is_comment(line: str) -> bool:
     return line.lstrip().startswith("#") and not re.match(r"\s*#[A-Z/0]+[!?A]", line)
 
 
-def find_layout(lines: list[str], decimal: str | None) -> Layout:
-    """Work out the layout from a file's first lines."""
-    filled = [line for line in lines if line.strip(' \t,;"') and not is_comment(line)]
+def find_layout(lines: list[str], decimal: str | None, skip: int | None) -> Layout:
+    """Work out from a file's first lines what the user has not stated."""
+    filled = [line for line in lines[skip:] if line.strip(' \t,;"') and not is_comment(line)]
     if not filled:
-        raise ValueError("The file is empty.")
+        raise ValueError("The file is empty." if not skip else "No rows follow --skip-lines.")
     body = filled[len(filled) // 2 :][-200:]
-    separator, decimal = _separator(body, filled[: -len(body)], decimal)
-    is_number = _NUMBER[decimal].fullmatch
-    rows = [split(line, separator) for line in body]
-    counts = Counter(i for row in rows for i, cell in enumerate(row) if is_number(cell))
-    texts = Counter(
-        i
-        for row in rows
-        for i, cell in enumerate(row)
-        if not is_number(cell) and cell not in MISSING
-    )
-    numeric = sorted(i for i in counts if counts[i] > texts[i])
+    separator, mark = _separator(body, [*lines[: skip or 0], *filled[: -len(body)]], decimal)
+    rows, is_number = [split(line, separator) for line in body], _NUMBER[mark].fullmatch
+    cells = [(i, cell) for row in rows for i, cell in enumerate(row) if cell not in MISSING]
+    counts, used = Counter(i for i, cell in cells if is_number(cell)), Counter(i for i, _ in cells)
+    numeric = sorted(i for i in counts if 2 * counts[i] > used[i])
     if not numeric:
         raise ValueError("There is no table of numbers in the file.")
-    width = 1 + max(i for i in counts + texts if i in numeric or 2 * texts[i] > len(rows))
     steady = [i for i in numeric if 2 * counts[i] > len(rows)] or numeric[:1]
+    layout = Layout(separator, mark, 0, [], numeric, steady, [])
+    if skip is None:
+        skip = _first_row(lines, layout)
 
-    def cells_of(line: str) -> list[str]:
-        cells = [] if is_comment(line) else split(line, separator)
-        return cells + [""] * (width - len(cells))
-
-    def is_full(line: str) -> bool:
-        cells = cells_of(line)
-        return all(is_number(cells[i]) for i in steady)
-
-    # Above the first full row, rows with lost or bad cells may still belong to the table.
-    skip = next((k for k, line in enumerate(lines) if is_full(line)), len(lines) - len(body))
-    for k in reversed(range(skip)):
-        cells = cells_of(lines[k])
-        fitting = [bool(is_number(cells[i])) or cells[i] in MISSING for i in numeric]
-        under_header = k and any(fitting) and _names(lines[k - 1], separator, steady)
-        if not any(cells):
-            continue
-        if not (all(fitting) or (under_header and any(is_number(cells[i]) for i in numeric))):
-            break
-        skip = k
-
-    above = [_names(line, separator, steady) for line in lines[:skip]]
-    headers = [names for names in reversed(above) if names]
+    headers = [names for line in reversed(lines[:skip]) if (names := _names(line, layout))]
     if len(headers) > 1 and _are_units(headers[0]):
         headers[:2] = headers[1], headers[0]
+    width = 1 + max(i for i in used if i in numeric or 2 * used[i] > len(rows))
     width = max([width, *map(len, headers[:1])])
     headers = [
         [name or str(i + 1) for i, name in enumerate((names + [""] * width)[:width])]
         for names in headers or [[]]
     ]
-    return Layout(separator, decimal, skip, headers, numeric)
+    table = [split(line, separator) for line in filled[-2000:]]
+    grouped = [i for i in numeric if not decimal and _may_be_grouped(table, i, mark)]
+    return Layout(separator, mark, skip, headers, numeric, steady, grouped)
+
+
+def _first_row(lines: list[str], layout: Layout) -> int:
+    """How many lines come before the table's rows."""
+    is_number = _NUMBER[layout.decimal].fullmatch
+
+    def numbers(line: str) -> list[bool]:
+        cells = layout.cells(line)
+        return [bool(is_number(cells[i])) for i in layout.steady]
+
+    first = next((k for k, line in enumerate(lines) if all(numbers(line))), 0)
+    # Above the first full row, rows with lost or damaged cells may still belong to the table.
+    for k in reversed(range(first)):
+        cells, text = layout.cells(lines[k]), layout.text_in(lines[k])
+        if not any(cells):
+            continue
+        if text is not None:
+            headed = k and _names(lines[k - 1], layout) and not any(numbers(lines[k - 1]))
+            if headed and (any(numbers(lines[k])) or _DAMAGED.match(text)):
+                raise ValueError(
+                    f"Line {k + 1} holds {text[:40]!r}, which is not a number. Correct it or, if "
+                    f"the rows start after it, pass --skip-lines {k + 1}."
+                )
+            break
+        first = k
+
+    top = split(lines[first], layout.separator)
+    if not any(_names(line, layout) for line in lines[:first]):
+        labels = [str(i) for i in range(len(top))]
+        if len(top) > 1 and top == ["", *labels[:-1]]:  # pandas' default, with its index
+            return first + 1
+        later = [layout.cells(line) for line in lines[first + 1 : first + 9]]
+        if top == labels and all(
+            any(layout.decimal in row[i] for row in later) for i in layout.steady
+        ):
+            raise ValueError(
+                f"Line {first + 1}, {lines[first][:40]!r}, could be pandas' default header or the "
+                f"first row. Pass --skip-lines {first + 1} or --skip-lines {first}."
+            )
+    return first
+
+
+def _may_be_grouped(table: list[list[str]], column: int, mark: str) -> bool:
+    """Whether a column could as well be whole numbers, with the mark between the thousands."""
+    cells = [row[column] for row in table if column < len(row) and re.match(r"-?\d", row[column])]
+    grouped = all(re.fullmatch(rf"-?([1-9]\d{{0,2}}([{mark}]\d{{3}})?|0)", cell) for cell in cells)
+    return grouped and len({mark in cell for cell in cells}) == 2
 
 
 def _separator(body: list[str], top: list[str], decimal: str | None) -> tuple[str, str]:
@@ -127,8 +168,9 @@ def _separator(body: list[str], top: list[str], decimal: str | None) -> tuple[st
     return max(choices, key=share)
 
 
-def _names(line: str, separator: str, steady: list[int]) -> list[str]:
+def _names(line: str, layout: Layout) -> list[str]:
     """A line's cells, if there is one over each column."""
+    separator, steady = layout.separator, layout.steady
     line = line.lstrip().lstrip("#%") if line.lstrip().startswith(("#", "%")) else line
     cells = split(line, separator)
     if separator == SPACES and len(cells) > steady[-1] + 1:
@@ -136,6 +178,8 @@ def _names(line: str, separator: str, steady: list[int]) -> list[str]:
         for pattern in (r"\s{2,}|\t", r"\s+(?![\[(])"):
             if len(wide := re.split(pattern, line.strip())) == steady[-1] + 1:
                 return [name.strip('"') for name in wide]
+    if line.startswith('"') and len(cells) == steady[-1] and steady[-1]:
+        return ["", *cells]  # R names no column of row labels
     return cells if len(cells) > steady[-1] and any(cells) else []
 
 

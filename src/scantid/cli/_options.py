@@ -20,6 +20,13 @@ def numbers(text: str) -> list[float]:
     return [float(word) for word in text.split(",")]
 
 
+def count(text: str) -> int:
+    """Parse a whole number that is not negative."""
+    if int(text) < 0:
+        raise ValueError(text)
+    return int(text)
+
+
 def add_file(parser: argparse.ArgumentParser, *, one_signal: bool = False) -> None:
     """Add the input file and its options."""
     parser.add_argument(
@@ -32,6 +39,7 @@ def add_file(parser: argparse.ArgumentParser, *, one_signal: bool = False) -> No
         group.add_argument("--column", metavar="COL", help="if there are several; I,Q if complex")
     group.add_argument("--ignore-time", action="store_true", help="accept uneven sampling")
     group.add_argument("--decimal", choices=[".", ","], metavar="MARK", help="a table's: . or ,")
+    group.add_argument("--skip-lines", type=count, metavar="N", help="before a table's first row")
 
 
 def add_output(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
@@ -47,9 +55,16 @@ def team(options: argparse.Namespace, work: float) -> dict[str, Any]:
     return {"workers": options.workers, "progress": work > LONG_WORK and sys.stderr.isatty()}
 
 
-def emit(result: Any, options: argparse.Namespace, *, sound: bool = True) -> int:
-    """Print a result, and return the exit status."""
-    print(json.dumps(_plain(result), allow_nan=False) if options.json else result.summary())
+def emit(result: Any, options: argparse.Namespace, *, sound: bool = True, **more: float) -> int:
+    """Print a result and any `more` figures, and return the exit status."""
+    if options.json:
+        print(json.dumps(_plain(result) | more, allow_nan=False))
+    else:
+        print(
+            result.summary(),
+            *(f"{name.replace('_', ' ')}  {more[name]:.3g}" for name in more),
+            sep="\n",
+        )
     return 0 if sound else DOUBTFUL
 
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from scantid._arrays import Array, Floats, Integers, as_count, as_number, as_vector, frozen
+from scantid._arrays import Array, Floats, Integers, as_count, as_flag, as_number, as_vector, frozen
 from scantid._blocks import Team
 from scantid.cumulants._combination import Moments, Signs, tabulate
 from scantid.cumulants._passes import Batches, Passes
@@ -62,6 +62,7 @@ def estimate(
     """
     signal = as_vector(x, "x", complex_ok=True)
     region = Region.checked(order, max_lag, signal.dtype.kind == "c")
+    unbiased = as_flag(unbiased, "unbiased")
     length = len(signal) if segment is None else as_count(segment, "segment")
     if length > len(signal):
         raise ValueError(f"segment={length} is longer than the {len(signal)} samples of x.")
@@ -118,6 +119,8 @@ def of_fir(
         raise ValueError("of_fir needs at least one tap, and a finite input_cumulant.")
     response = response.astype(np.result_type(response, gain, np.float64))
     region = Region.checked(order, max_lag, response.dtype.kind == "c")
+    if region.order == 2 and (gain.imag.any() or gain.real < 0):
+        raise ValueError(f"At order 2, input_cumulant is a variance; it cannot be {gain[0]}.")
     with Team() as team:
         batches = Passes(response, "taps", region, team).whole(0, len(response), (0, 0), batches=1)
     moments = Moments(replace(batches, length=1))

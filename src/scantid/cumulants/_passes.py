@@ -168,13 +168,9 @@ def _by_fft(
     n = fft.next_fast_len(max(region.max_lag + 1, 1024), real=True)
     alternating = np.resize([1.0, -1.0], n + 1)  # a delay of n
     for row, (start, stop) in zip(sums, runs.tolist(), strict=True):
-        piece = signal.samples[start - signal.origin : min(stop + n, end) - signal.origin]
         frames = -(-(stop - start) // n)
         x = np.zeros((parts, (frames + 1) * n))
-        for into, part in zip(x, ["real", "imag"], strict=False):
-            into[: len(piece)] = getattr(piece, part)
-            into[: len(piece)] -= getattr(centre[0], part)
-            into[: len(piece)] -= getattr(centre[1], part)
+        signal.copy(np.array([[start, min(stop + n, end)]]), *centre, x)
         spectra = fft.rfft(x.reshape(parts, -1, n), 2 * n)
         later = spectra[:, :-1] + alternating * spectra[:, 1:]
         x[:, stop - start :] = 0

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import operator
 from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
 
 from scantid._arrays import Array, Floats, Integers
 from scantid.cumulants._region import Region
@@ -49,8 +50,10 @@ class Cumulants:
     def _find(self, lags: tuple[int, ...]) -> tuple[int, bool]:
         if len(lags) != self.order - 1:
             raise IndexError(f"Order {self.order} takes {self.order - 1} lags, not {len(lags)}.")
+        if not all(isinstance(lag, int | np.integer) for lag in lags):
+            raise IndexError(f"Lags must be whole numbers, not {lags}.")
         region = Region(self.order, self.max_lag, self.values.dtype.kind == "c")
-        return region.find([operator.index(lag) for lag in lags])
+        return region.find([int(lag) for lag in lags])
 
     def summary(self) -> str:
         """A table with a line for each point.

@@ -1,0 +1,129 @@
+import io
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy.io import savemat, wavfile
+
+from scantid.cli import main
+
+X = np.array([0.5, -1.25, 2.0, 0.75, -3.5, 1.5, 0.25, -0.125, 4.5, 1.0])
+TEXT = "time,x,other\n" + "".join(f"{k / 10},{x},{k % 3}\n" for k, x in enumerate(X))
+LAG_ONE = (X - X.mean())[1:] @ (X - X.mean())[:-1] / len(X)
+
+
+@pytest.fixture
+def read(tmp_path, capsys):
+    """The covariances that the command finds in a file, or its message."""
+
+    def run(content, *options, name="table.csv"):
+        path = tmp_path / name
+        if content is not None:
+            path.write_bytes(content.encode() if isinstance(content, str) else content)
+        status = main(["cumulants", str(path), "--order=2", "--max-lag=1", "--json", *options])
+        out, err = capsys.readouterr()
+        assert (status, bool(out), bool(err)) in [(0, True, False), (2, False, True)]
+        return err or json.loads(out)["values"]
+
+    return run
+
+
+def with_times(times):
+    return "time,x\n" + "".join(f"{time},{x}\n" for time, x in zip(times, X, strict=True))
+
+
+FORMS = {
+    "plain": TEXT,
+    "bom and crlf": TEXT.replace("\n", "\r\n").encode("utf-8-sig"),
+    "old mac": TEXT.replace("\n", "\r"),
+    "semicolons": TEXT.replace(",", ";").replace(".", ",").replace("other", "µ").encode("cp1252"),
+    "utf-16": TEXT.replace(",", "\t").encode("utf-16"),
+    "spaces": TEXT.replace(",", "   ").replace("time", "time [s]"),
+    "quoted commas": '"' + TEXT.replace(",", '","').replace(".", ",").replace("\n", '"\n"')[:-1],
+    "titles": "Run 7, bench 2\nSample rate,10\n\n" + TEXT,
+    "units": TEXT.replace("other\n", "other\n[s],[V],[-]\n"),
+    "commented header": "# logger\n# " + TEXT,
+    "commented row": TEXT.replace("0.3,", "#0.25,999,1\n0.3,"),
+    "empty rows": TEXT.replace("0.3,", "\n,,\n0.3,") + ",,\n\n",
+    "trailing commas": TEXT.replace("\n", ",\n"),
+    "capitals": TEXT.replace(",x,", ", X ,"),
+    "text elsewhere": TEXT.replace("other", "other,note").replace(",1\n", ",1,ok\n"),
+    "r": '"x"\n' + "".join(f'"{k}" {x}\n' for k, x in enumerate(X, 1)),
+    "clock": with_times(f"23:59:5{k}" for k in range(10)),
+    "dates": with_times(f"01/02/2024 12:00:0{k}" for k in range(10)),
+    "coarse clock": with_times(k // 2 for k in range(10)),
+    "temperature": TEXT.replace("time", "T_in").replace("0.4,", "9.9,"),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_gives_the_same_values(read, form):
+    assert_allclose(read(FORMS[form], "--column", "x"), [X.var(), LAG_ONE])
+
+
+@pytest.mark.parametrize(
+    ("content", "options"),
+    [
+        ("\n".join(map(str, X)), []),
+        ("x\n" + "\n".join(map(str, X)).replace(".", ","), []),
+        (pd.Series(X).to_csv(), ["--column", "2"]),
+        (pd.Series(X).to_csv(index=False), ["--skip-lines", "1"]),
+        ("Rate,1000\nPoints,10\n" + TEXT.partition("\n")[2], ["--column", "2"]),
+        (TEXT.replace(",x,", ',"U, V",'), ["--column", "u, v"]),
+        (TEXT.replace("0.4,", "7.0,"), ["--column", "x", "--ignore-time"]),
+    ],
+)
+def test_a_column_is_found_without_a_plain_name(read, content, options):
+    assert_allclose(read(content, *options), [X.var(), LAG_ONE])
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        ("", "empty"),
+        (b"\x00\x01\x02\xff" * 9, "not text"),
+        (TEXT.replace(",x,", ",volts,"), "'time', 'volts', 'other'"),
+        (TEXT.replace("other", "X").replace(",x,", ",X ,"), "Give the number"),
+        (TEXT.replace("0.75", "OVER"), "ine 5"),
+        (TEXT.replace("2.0", "", 1).replace("0.1,", "\n0.1,"), "nan in line 5"),
+        (TEXT.replace("2.0", "2,0"), "Line 4 has 4 cells"),
+        (TEXT.replace(",", " ").replace(" 2.0", ""), "Line 4 has 2 cells"),
+        (TEXT + "Total,5.6,9\n", "Line 12"),
+        (TEXT.replace(",1\n", ',"a\n', 2), "Line 3 opens a quote"),
+        ("x\n#DIV/0!\n1\n2\n3\n", "Line 2"),
+        ('x\n1\n2\n""\n4\n5\n', "line 4"),
+        ('x\n"1,234"\n987\n"2,500"\n12\n"-1,100"\n', "--decimal"),
+        (pd.Series(X).to_csv(index=False), "--skip-lines"),
+        (with_times([0, 1, 2, 3, 5, 6, 7, 8, 9, 10]), "at line 6"),
+        (with_times(range(10, 0, -1)), "backwards"),
+        (with_times(f"12:00:{k + 20 * (k > 4):02}" for k in range(10)), "uneven"),
+    ],
+)
+def test_what_is_wrong_or_ambiguous_is_named(read, content, words):
+    message = read(content, "--column", "x")
+    assert words in message
+    assert "table.csv" in message
+
+
+def test_binary_files_and_standard_input_give_the_same_values(read, tmp_path, capsys, monkeypatch):
+    np.save(tmp_path / "a.npy", np.c_[-X, X])
+    np.savez(tmp_path / "a.npz", x=X, notes=np.array([{}, {}]))
+    savemat(tmp_path / "a.mat", {"both": np.c_[X**2, X], "rate": 5.0})
+    wavfile.write(tmp_path / "a.wav", 8000, X.astype(np.float32))
+    for name, column in [("a.npy", "2"), ("a.npz", "X"), ("a.mat", "both:2"), ("a.wav", "1")]:
+        assert_allclose(read(None, "--column", column, name=name), [X.var(), LAG_ONE])
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(TEXT.encode())))
+    assert main(["cumulants", "-", "--column=x", "--order=2", "--max-lag=1", "--json"]) == 0
+    assert_allclose(json.loads(capsys.readouterr().out)["values"], [X.var(), LAG_ONE])
+
+
+@pytest.mark.parametrize("name", ["a.npy", "a.npz", "a.mat", "a.wav"])
+def test_a_damaged_binary_file_is_named(read, name):
+    assert name in read(b"RIFF\x93NUMPY rubbish", name=name)
+
+
+def test_a_pickled_array_is_never_loaded(read, tmp_path):
+    np.save(tmp_path / "a.npy", np.array([{}, {}, {}]))
+    assert "not a readable" in read(None, name="a.npy")
