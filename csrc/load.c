@@ -126,6 +126,18 @@ int KERNEL(load_rows)(double *out, ptrdiff_t pitch, st_signal signal, ptrdiff_t 
     return broken;
 }
 
+int KERNEL(censor)(double *samples, double limit, ptrdiff_t n)
+{
+    mask some = {0};
+    for (ptrdiff_t i = 0; i < n; i += LANES) {
+        vec x = load(samples + i);
+        mask wild = (magnitude(x) > limit) & (x - x == 0);
+        some |= wild;
+        store(samples + i, (vec)((mask)x | wild));
+    }
+    return any(some);
+}
+
 int KERNEL(scrub)(double *samples, ptrdiff_t taps, double *weight, double *spare, ptrdiff_t n)
 {
     mask infinite = {0};

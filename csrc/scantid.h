@@ -81,9 +81,23 @@ typedef struct {
     float *forecast;      /* of each sample from the earlier ones */
     float *choice, *soft, *doubt; /* the likeliest level, the mean value, 1 - P(choice) */
     int chosen;                   /* `choice` is given, and `doubt` is about it */
+    float *heights;               /* one vector: each window's log2-likelihood, bar a constant */
     float *table;                 /* each branch's weight, and weight * (sample - mean) */
     double log2_likelihood, squares; /* sums over the core; the squares come with the table */
 } st_windows;
+
+/* An equaliser's output is gain * (symbol + noise of this variance). */
+typedef struct {
+    int levels;
+    const double *values, *log_priors; /* to base 2 */
+    double gain, variance, spacing;
+} st_slicer;
+
+/* Of 1, the log-likelihood bar its constant, symbol^2, (symbol - output)^2, the eye's opening and
+ * the chance of a wrong decision, each as expected given the output. */
+typedef struct {
+    double rows, loglik, power, squares, eye, doubt;
+} st_slicer_sums;
 
 #define ST_ABSENT 1e15f
 
@@ -94,6 +108,8 @@ typedef struct {
     X(int, load_rows,                                                                            \
       (double *out, ptrdiff_t pitch, st_signal signal, ptrdiff_t width, ptrdiff_t first,         \
        ptrdiff_t n, ptrdiff_t length, const double *centres))                                    \
+    /* Turn samples beyond `limit` into NaN. Returns 1 if there were any. */                     \
+    X(int, censor, (double *samples, double limit, ptrdiff_t n))                                 \
     /* Zero what is not finite among n + taps - 1 samples, and the weight of each row that */    \
     /* sees it. Returns 1 if there was an infinity. */                                           \
     X(int, scrub, (double *samples, ptrdiff_t taps, double *weight, double *spare, ptrdiff_t n)) \
@@ -123,6 +139,10 @@ typedef struct {
     X(void, forward_backward, (const st_trellis *trellis, st_windows *windows))                  \
     /* Writes `choice`. */                                                                       \
     X(void, viterbi, (const st_trellis *trellis, st_windows *windows))                           \
+    /* Writes weight * (expected symbol - output), and the likeliest level. */                   \
+    X(void, slice,                                                                               \
+      (const st_slicer *slicer, const double *output, const double *weight, double *miss,        \
+       double *choice, ptrdiff_t n, st_slicer_sums *sums))                                       \
     X(void, link,                                                                                \
       (const st_link *link, st_order order, const st_rows *rows, ptrdiff_t n,                    \
        st_link_sums *sums))

@@ -10,6 +10,7 @@
  * underflow and the recursions recover from a sample that fits nothing. */
 #define DEPTH 36.0f
 #define FLOOR 0x1p-36f
+#define STRAY 26.0f /* a sample this far under every branch, 6 sigma, is left out of the table */
 #define ONE 0x1p23f /* the exponent's lowest bit */
 
 typedef struct {
@@ -84,7 +85,7 @@ INLINE vec backward_step(const st_trellis *trellis, int inner, const vec *restri
 {
     const float *mean = trellis->means;
     vec squares = {0};
-    mask present = sample < ST_ABSENT;
+    mask present = (sample < ST_ABSENT) & (lift < STRAY);
     memset(earlier, 0, trellis->states * sizeof(vec));
     for (int s = 0; s < trellis->levels; s++) {
         range limits = range_of(trellis->log_priors[s], lift);
@@ -169,10 +170,14 @@ INLINE void run_windows(const st_trellis *trellis, int inner, st_windows *window
         product *= choose(samples[t] < ST_ABSENT, sums[t], splat(1));
         twos += ((mask)product >> 23) - 127;
         product = (vec)(((mask)product & 0x007fffff) | 0x3f800000);
-        lifted += lifts[t];
+        lifted += smaller(lifts[t], splat(DEPTH));
     }
-    for (int lane = 0; lane < LANES; lane++)
-        windows->log2_likelihood += log2(product[lane]) + twos[lane] - lifted[lane];
+    for (int lane = 0; lane < LANES; lane++) {
+        double height = log2(product[lane]) + twos[lane] - lifted[lane];
+        windows->log2_likelihood += height;
+        if (windows->heights)
+            windows->heights[lane] = height;
+    }
     if (!windows->table && !windows->choice)
         return;
 

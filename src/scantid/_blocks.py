@@ -199,9 +199,13 @@ class Record(Generic[Opened]):
     def __len__(self) -> int:
         return len(self.arrays[0])
 
-    def cut(self, start: int, stop: int, cost: float, *, least: int = 1) -> Integers:
+    def cut(
+        self, start: int, stop: int, cost: float, *, least: int = 1, share: bool = True
+    ) -> Integers:
         """Blocks of shape (count, 1, 2), each one run of rows."""
-        return cut(start, stop, cost, least=least, most=MOST_SAMPLES // self.width)[:, None]
+        return cut(start, stop, cost, least=least, most=MOST_SAMPLES // self.width, share=share)[
+            :, None
+        ]
 
     def open(self, start: int, stop: int) -> Opened:
         """The arrays, or enough of them for these rows."""

@@ -93,7 +93,7 @@ def test_a_wild_sample_spoils_only_its_neighbours(isa, rng, method, wild):
 
 def test_a_noise_scale_far_too_small_still_decides_and_is_reported(isa, rng):
     sent, received, _ = reference.transmit(rng, PAM, linear, 3, 5000, 30)
-    with pytest.warns(scantid.FitWarning, match="fits better"):
+    with pytest.warns(scantid.FitWarning, match="noise scale"):
         found = blind.detect(received, PAM, linear, taps=3, noise_scale=1e-12)
     assert np.isfinite(found.soft).all()
     assert np.mean(found.symbols != sent) < 0.5

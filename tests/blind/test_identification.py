@@ -123,3 +123,53 @@ def test_the_demo_ends_at_the_known_channels_error_rate(capsys):
     assert main(["demo", "identify"]) == 0
     rates = [float(word[:-1]) for word in capsys.readouterr().out.split() if word.endswith("%")]
     assert rates[-1] < 1.25 * rates[0] < rates[1]
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(
+    "model", [blind.Wiener(1), blind.Wiener(2), blind.Hammerstein(2), blind.Network(2, 4)]
+)
+def test_a_lopsided_alphabet_is_not_relabelled(seed, model):
+    source, rng = blind.Source([0, 1, 5]), np.random.default_rng(seed)
+    sent, received, _ = reference.transmit(
+        rng, source, lambda w: w @ [1, -0.25][: model.taps], model.taps, 4000, 30
+    )
+    assert (
+        blind.error_rate(
+            blind.identify(received, source, model).equalize(received).symbols, sent, source
+        )
+        < 0.002
+    )
+
+
+def test_a_stretch_from_another_channel_is_noticed(rng):
+    received = reference.transmit(rng, PAM, lambda w: w @ [1, 0.5, -0.3], 3, 10_000, 26)[1]
+    rng.shuffle(received[-1000:])
+    with pytest.warns(scantid.FitWarning):
+        assert not blind.identify(received, PAM, blind.Linear(3)).trusted
+
+
+def test_a_start_from_rest_does_not_inflate_a_small_noise(rng):
+    received = np.convolve(rng.choice([-1, 1], 4000), [1, 0.5, -0.3])[:4000] + rng.normal(
+        0, 0.005, 4000
+    )
+    fit = blind.identify(received, blind.pam(2), blind.Linear(3))
+    assert_allclose(fit.noise_scale, 0.005, rtol=0.05)
+    assert fit.equalize(received).trusted
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_noiseless_on_off_keying_is_found(rng, sign):
+    source = blind.Source([0, 1], [0.9, 0.1])
+    received = sign * rng.choice(source.levels, 5000, p=source.probabilities)
+    assert_allclose(
+        blind.identify(received, source, blind.Linear(1)).channel.weights, [sign], atol=1e-3
+    )
+
+
+def test_an_output_never_replaces_the_input(tmp_path, capsys):
+    path = tmp_path / "rx.txt"
+    path.write_text("1\n2\n")
+    assert main(["identify", str(path), "--source=pam4", "--taps=2", "--symbols", str(path)]) == 2
+    assert "would replace" in capsys.readouterr().err
+    assert path.read_text() == "1\n2\n"

@@ -169,3 +169,14 @@ def test_what_cumulants_cannot_identify_is_refused(rng):
         blind.match_cumulants(x, SOURCE, blind.Wiener(2), method="me")
     with pytest.warns(scantid.FitWarning):
         assert not blind.match_cumulants(x, blind.pam(2), blind.Linear(2)).trusted
+
+
+def test_a_continuous_source_gets_a_monotonic_curve_and_enough_taps(rng):
+    source = blind.ContinuousSource(stats.uniform(-1, 2))
+    received = np.convolve(rng.uniform(-1, 1, 100_000), [1, 0.5, -0.3], "valid")
+    curve = blind.match_cumulants(received, source, blind.Hammerstein(3)).channel.curve(
+        np.linspace(-1, 1, 50)
+    )
+    assert abs(np.corrcoef(curve, range(50))[0, 1]) > 0.99
+    with pytest.warns(scantid.FitWarning, match="more taps"):
+        blind.match_cumulants(received, source, blind.Linear(2))

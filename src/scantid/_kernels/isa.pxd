@@ -53,8 +53,18 @@ cdef extern from "scantid.h" nogil:
         float *soft
         float *doubt
         int chosen
+        float *heights
         float *table
         double log2_likelihood, squares
+
+    ctypedef struct st_slicer:
+        int levels
+        const double *values
+        const double *log_priors
+        double gain, variance, spacing
+
+    ctypedef struct st_slicer_sums:
+        double rows, loglik, power, squares, eye, doubt
 
     const float ST_ABSENT
 
@@ -76,6 +86,9 @@ cdef extern from "scantid.h" nogil:
         double recentre(double *, double, Py_ssize_t) noexcept nogil
         void forward_backward(const st_trellis *, st_windows *) noexcept nogil
         void viterbi(const st_trellis *, st_windows *) noexcept nogil
+        void slice(const st_slicer *, column, column, double *, double *, Py_ssize_t,
+                   st_slicer_sums *) noexcept nogil
+        int censor(double *, double, Py_ssize_t) noexcept nogil
         void link(const st_link *, st_order, const st_rows *, Py_ssize_t, st_link_sums *) noexcept nogil
 
     const st_kernels *st_supported(int rank)

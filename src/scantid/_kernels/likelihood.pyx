@@ -5,11 +5,10 @@ is ``x = columns . factors + offset``. With d = p + 3, the sums lie end to end: 
 score (d), the information matrix (d by d, from ST_HESSIAN on) and the batch scores (d each).
 """
 
-from libc.math cimport fabs
 from libc.string cimport memset
 
 from scantid._kernels.isa cimport *
-from scantid._kernels.tiles cimport Columns, Tile, close_tile, describe, load_tile, open_tile
+from scantid._kernels.tiles cimport *
 
 VALUE, SCORE, HESSIAN, FISHER = ST_VALUE, ST_SCORE, ST_HESSIAN, ST_FISHER
 BITS, BELL_FLIPS, TABLE_FLIPS = ST_BITS, ST_BELL_FLIPS, ST_TABLE_FLIPS
@@ -21,7 +20,7 @@ HEAD_SIZE = HEAD
 cdef inline void load_rows(const Record *record, Tile *tile, double *code, double *flips,
                            int levels, Py_ssize_t first, Py_ssize_t n,
                            st_census *census) noexcept nogil:
-    cdef Py_ssize_t j, k, at = first - record.matrix.origin
+    cdef Py_ssize_t k, at = first - record.matrix.origin
     cdef double *weight = tile.weight
     if record.weights.data:
         census.invalid += kernels().load(weight, record.weights, at, n, 0)
@@ -33,10 +32,7 @@ cdef inline void load_rows(const Record *record, Tile *tile, double *code, doubl
     if record.flips.data:
         kernels().load(flips, record.flips, at, n, 0)
     kernels().load(code, record.readings, at, n, 0)
-    census.invalid += load_tile(tile, record.matrix, first, n)
-    for j in range(record.matrix.n_columns if record.limits else 0):
-        for k in range(n):
-            weight[k] *= fabs(tile.columns[j][k]) <= record.limits[j]
+    census.invalid += load_tile(tile, record.matrix, first, n) & INFINITE
     if record.clean:
         census.weight += n
         census.squared_weight += n
@@ -153,16 +149,17 @@ cdef class Readings:
         With batches, the score is left for the caller to add up from the batch scores. `clean`
         says that an earlier pass lost no row and met no -1.
         """
-        cdef const Matrix *matrix = self.record.matrix
+        cdef Matrix matrix = self.record.matrix[0]
         cdef Py_ssize_t k, d = matrix.n_columns + 3, count = bounds.shape[0]
         cdef Py_ssize_t needed = HEAD + d + (d * d if order >= ST_HESSIAN else 0)
         cdef int status = 0
         cdef Record record = self.record
+        record.matrix = &matrix
         record.clean = clean and link.link.kind < ST_CODES and not record.weights.data
         if limits is not None:
             if limits.shape[0] != matrix.n_columns:
                 raise ValueError("expected a limit for each column")
-            record.limits, record.clean = &limits[0], False
+            matrix.limits, record.clean = &limits[0], False
         if count == 0 or bounds.shape[1] != 2:
             raise ValueError("expected starts and stops")
         for k in range(count):

@@ -1,4 +1,4 @@
-modules = ['isa', 'tiles', 'likelihood', 'moments', 'trellis']
+modules = ['isa', 'tiles', 'likelihood', 'moments', 'trellis', 'equalizer']
 directives = ['boundscheck=False', 'wraparound=False', 'initializedcheck=False', 'cdivision=True']
 
 foreach name : modules

@@ -12,6 +12,7 @@ cdef struct Input:
 cdef struct Matrix:
     Input *inputs
     const double *centres
+    const double *limits  # of each column, or NULL: a centred sample beyond its limit is lost
     Py_ssize_t n_inputs, n_columns, origin, length
     bint pad_with_centre
 
@@ -24,10 +25,14 @@ cdef struct Tile:
     double *spare  # at least 4 * ST_TILE
     double *work   # the caller's own columns, ST_TILE apart
 
+cdef enum:
+    NOT_FINITE = 1
+    INFINITE = 2
+
 
 cdef int open_tile(Tile *tile, const Matrix *matrix, Py_ssize_t work_columns) noexcept nogil
 cdef void close_tile(Tile *tile) noexcept nogil
-cdef bint load_tile(Tile *tile, const Matrix *matrix, Py_ssize_t first, Py_ssize_t n) noexcept nogil
+cdef int load_tile(Tile *tile, const Matrix *matrix, Py_ssize_t first, Py_ssize_t n) noexcept nogil
 cdef int describe(st_signal *signal, object array, Py_ssize_t length) except -1
 
 

@@ -88,12 +88,13 @@ cdef inline bint load_signal(double *out, const Matrix *matrix, Py_ssize_t i, Py
         out + begin, matrix.inputs[i].signal, first + begin, end - begin, centre)
 
 
-cdef bint load_tile(Tile *tile, const Matrix *matrix, Py_ssize_t first, Py_ssize_t n) noexcept nogil:
-    """Load n rows, and zero the weight of those that are not finite. True on an infinity."""
+cdef int load_tile(Tile *tile, const Matrix *matrix, Py_ssize_t first, Py_ssize_t n) noexcept nogil:
+    """Load n rows, and zero the weight of those that are lost. Returns what it met."""
     cdef Py_ssize_t i = 0, j, taps, pitch, width, start
     cdef double *samples = tile.samples
     cdef const Input *source
-    cdef bint broken, infinite = False
+    cdef const double *limit = matrix.limits
+    cdef int broken, met = 0
     while i < matrix.n_inputs:
         source = &matrix.inputs[i]
         taps, pitch, width = source.taps, pitch_of(source.taps), source.abreast
@@ -104,15 +105,18 @@ cdef bint load_tile(Tile *tile, const Matrix *matrix, Py_ssize_t first, Py_ssize
         else:
             width = 1
             broken = load_signal(samples, matrix, i, start, n + taps - 1)
-        if broken:
-            for j in range(width):
-                infinite |= kernels().scrub(samples + j * pitch, taps, tile.weight, tile.spare,
-                                            padded(n))
+        met |= NOT_FINITE * broken
+        for j in range(width if limit else 0):
+            broken |= kernels().censor(samples + j * pitch, limit[0], n + taps - 1)
+            limit += taps
+        for j in range(width if broken else 0):
+            met |= INFINITE * kernels().scrub(samples + j * pitch, taps, tile.weight, tile.spare,
+                                              padded(n))
         for j in range(1, copies_of(taps)):
             memcpy(samples + j * pitch, samples + j, (n + taps - 1 - j) * sizeof(double))
         samples += width * copies_of(taps) * pitch
         i += width
-    return infinite
+    return met
 
 
 cdef class Columns:
@@ -130,8 +134,8 @@ cdef class Columns:
         if not sum(widths) == len(taps) == len(delays) == n_inputs or min(taps) < 1:
             raise ValueError("expected positive taps, a delay and a centre for each input")
         self.arrays, self.centres = arrays, centres
-        self.matrix = Matrix(<Input *>calloc(n_inputs, sizeof(Input)), &centres[0], n_inputs,
-                             sum(taps), origin, len(arrays[0]), pad_with_centre)
+        self.matrix = Matrix(<Input *>calloc(n_inputs, sizeof(Input)), &centres[0], NULL,
+                             n_inputs, sum(taps), origin, len(arrays[0]), pad_with_centre)
         if self.matrix.inputs == NULL:
             raise MemoryError
         for array, width in zip(arrays, widths):

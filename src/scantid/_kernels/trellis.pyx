@@ -12,7 +12,7 @@ from scantid._kernels.isa cimport *
 from scantid._kernels.tiles cimport describe
 
 cdef enum:
-    HEAD = 5  # log-likelihood, usable samples, wild ones, those not finite, and one more sum
+    HEAD = 4  # log-likelihood, wild samples, those not finite, and one more sum
     MOST_LANES = 16
 
 HEAD_SIZE = HEAD
@@ -100,9 +100,8 @@ cdef void load_windows(Run *run, Py_ssize_t start, Py_ssize_t stop, double *head
             elif windows.left <= t < windows.left + windows.core:
                 wild += 1
                 broken += not isfinite(y)
-    head[1] += counted - wild
-    head[2] += wild
-    head[3] += broken
+    head[1] += wild
+    head[2] += broken
     head[0] -= counted * log(run.noise * sqrt(2 * M_PI)) + wild * WILD
 
 
@@ -199,12 +198,14 @@ cdef class Received:
                         sums[row, HEAD + b] += weight
                         sums[row, HEAD + branches + b] += residual / run.gain
                 sums[row, 0] += run.windows.log2_likelihood * log(2)
-                sums[row, 4] += run.windows.squares / run.gain / run.gain
+                sums[row, 3] += run.windows.squares / run.gain / run.gain
         free(run.memory)
 
     def decide(self, Trellis trellis not None, Py_ssize_t start, Py_ssize_t core, Py_ssize_t margin,
                int method, double[::1] symbols, double[::1] soft, double[::1] head):
         """Decide the samples from `start` on, or only write their FORECAST to `soft`.
+
+        A forecast also writes to `symbols` the log-likelihood of each sample's window, bar a constant.
 
         `head` ends with the expected number of wrong symbols.
         """
@@ -218,7 +219,7 @@ cdef class Received:
         self.open(&run, trellis, start, stop, core, margin, core + viterbi * margin)
         cdef float *estimates = run.outputs
         if forecast:
-            run.windows.forecast = estimates
+            run.windows.forecast, run.windows.heights = estimates, estimates + core * run.lanes
         else:
             run.windows.choice = estimates + core * run.lanes
             run.windows.doubt = estimates + 2 * core * run.lanes
@@ -238,11 +239,12 @@ cdef class Received:
                         at, out = t * run.lanes + lane, first - start + t
                         if forecast:
                             soft[out] = estimates[at] / run.gain + run.centre
+                            symbols[out] = run.windows.heights[lane] * log(2)
                         else:
                             symbols[out] = trellis.values[<int>run.windows.choice[at]]
                             soft[out] = estimates[at]
                             doubt += run.windows.doubt[at]
                     first += core
         head[0] += run.windows.log2_likelihood * log(2)
-        head[4] += doubt
+        head[3] += doubt
         free(run.memory)

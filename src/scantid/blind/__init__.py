@@ -3,6 +3,8 @@
 from scantid.blind._channels import BlockChannel, NetworkChannel
 from scantid.blind._decisions import Decisions
 from scantid.blind._detection import detect
+from scantid.blind._equalization import Equalized, equalize
+from scantid.blind._equalizer import Equalizer
 from scantid.blind._error_rate import error_rate
 from scantid.blind._identification import identify
 from scantid.blind._matching import match_cumulants
@@ -15,6 +17,8 @@ __all__ = [
     "ChannelFit",
     "ContinuousSource",
     "Decisions",
+    "Equalized",
+    "Equalizer",
     "Hammerstein",
     "Linear",
     "Network",
@@ -24,6 +28,7 @@ __all__ = [
     "Step",
     "Wiener",
     "detect",
+    "equalize",
     "error_rate",
     "identify",
     "match_cumulants",

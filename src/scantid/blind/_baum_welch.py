@@ -13,6 +13,7 @@ from scantid.blind._forms import Form
 from scantid.blind._recording import Expectation, Recording
 
 MOST_DERIVATIVES = 1 << 21  # of the starts that move together
+LEAST_NOISE = 1e-3  # of the output's spread; less would reward a fit to one level alone
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +75,7 @@ def _iterate(
             axis=1
         )
         tables = tables + moved
-        noises = np.sqrt(np.maximum(squares / np.maximum(seen.samples, 1), 1e-8))
+        noises = np.sqrt(np.maximum(squares / (seen.weights.sum(axis=1) + 1e-9), LEAST_NOISE**2))
 
 
 def refine(

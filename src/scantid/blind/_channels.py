@@ -37,7 +37,7 @@ class BlockChannel:
     coefficients : ndarray
         The curve, as a Chebyshev series over `domain`.
     domain : ndarray, shape (2,)
-        What the front filter can make of the symbols. Unless it is a line, the curve is flat outside.
+        The front filter's range. Unless it is a line, the curve is flat outside.
     offset : float
     """
 

@@ -44,8 +44,9 @@ class Decisions:
         str
         """
         first = " ".join(f"{symbol:g}" for symbol in np.asarray(self.symbols[:12]).tolist())
+        first += " ..." * (len(self.symbols) > 12)
         return (
-            f"symbols              {len(self.symbols):,}: {first}{' ...' * (len(self.symbols) > 12)}\n"
+            f"symbols              {len(self.symbols):,}: {first}\n"
             f"expected error rate  {self.expected_error_rate:.3g}\n"
             f"trusted              {'yes' if self.trusted else 'NO'}"
         )

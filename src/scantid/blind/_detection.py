@@ -96,5 +96,5 @@ def decisions(
                 part, (means - centre) / scale, noise / scale, steps=2 * strict, decided=True
             )
     if reason:
-        warn(f"The decisions are not trusted, because of their channel: {reason}.")
+        warn(f"The decisions are not trusted, since their channel or noise_scale is not: {reason}.")
     return Decisions(frozen(symbols), frozen(soft), wrong, not reason)

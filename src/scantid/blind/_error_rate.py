@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -46,10 +47,16 @@ def error_rate(decided: ArrayLike, sent: ArrayLike, source: Source) -> float:
             ("sent", _symbols(sent, "sent", source)),
         ]
     )
-    swappable = len(rails) == 2 and np.array_equal(*alphabets)
+    # Sorted levels reverse under a mirror, for complex ones under that of both rails.
+    offsets, chances = source.levels - source.levels.mean(), source.probabilities
+    mirrored = np.allclose(offsets, -offsets[::-1], 0, 1e-6 * np.abs(offsets).max())
+    mirrored &= np.allclose(chances, chances[::-1])
+    swappable = len(rails) == 2 and np.array_equal(alphabets[0], alphabets[1])
     rates = []
     for order in [theirs, theirs[::-1]][: 1 + swappable]:
-        options = [list(_alignments(*each)) for each in zip(ours, order, alphabets, strict=True)]
+        options = [
+            list(_alignments(*each, mirrored)) for each in zip(ours, order, alphabets, strict=True)
+        ]
         for choice in itertools.product(*options):
             start = max(0, *(delay for delay, _ in choice))
             stop = min(len(ours[0]), *(len(truth) + delay for delay, truth in choice))
@@ -80,18 +87,19 @@ def _indices(values: Array, name: str, levels: Array) -> Array:
     return places.astype(np.min_scalar_type(len(levels)))
 
 
-def _alignments(ours: Array, theirs: Array, levels: Array) -> Iterator[tuple[int, Array]]:
+def _alignments(
+    ours: Array, theirs: Array, levels: Array, mirrored: bool
+) -> Iterator[tuple[int, Array]]:
     """The sent symbols and perhaps their mirror image, each with the delay at which most agree."""
     from scipy import fft
 
-    symmetric = np.allclose(levels - levels[0], levels[-1] - levels[::-1])
     reach = min(MOST_DELAY, min(len(ours), len(theirs)) // 4)
     head, size = ours[:PROBE], 1 << (min(PROBE, max(len(ours), len(theirs))) + reach).bit_length()
     delays = np.arange(-reach, reach + 1)
     delays = delays[np.argsort(np.abs(delays), kind="stable")]
-    for truth in [theirs, len(levels) - 1 - theirs][: 1 + symmetric]:
+    for truth in [theirs, len(levels) - 1 - theirs][: 1 + mirrored]:
         other = truth[:PROBE]
-        spectrum = sum(
+        spectrum: Any = sum(
             fft.rfft(head == level, size) * fft.rfft(other == level, size).conj()
             for level in np.unique(head)
         )

@@ -72,7 +72,9 @@ class Tangents:
     def experts(self, inner: Floats) -> tuple[Floats, Floats]:
         """The experts that the input reaches: their units' slopes, a row each, and their priors."""
         choices, which = np.unique(self.cells(inner).T, axis=0, return_inverse=True)
-        return self.slopes[choices], np.bincount(which.ravel(), self.form.inputs.chances)
+        return self.slopes[choices], np.asarray(
+            np.bincount(which.ravel(), self.form.inputs.chances), float
+        )
 
     def mixture(self, start: Floats, steps: int) -> tuple[Floats, list[float]]:
         """Section 3: EM on the mixture of experts. Returns the best iterate and the way to it."""

@@ -14,7 +14,7 @@ from scantid.blind._matching import checked_signal, inputs_for, probe
 from scantid.blind._models import Model, check_model
 from scantid.blind._recording import Recording
 from scantid.blind._result import ChannelFit, channel_fit
-from scantid.blind._search import Search, monotonic
+from scantid.blind._search import Search
 from scantid.blind._sources import Source, real_and_finite
 from scantid.blind._statistics import Measured, modelled
 from scantid.blind._trust import doubt
@@ -103,7 +103,7 @@ def identify(
                 break
 
         assert best is not None
-        best, form = monotonic(model, inputs, best, source.probabilities), model._form(inputs)
+        best, form = search.straightened(best), model._form(inputs)
         final = refine(
             whole,
             form,

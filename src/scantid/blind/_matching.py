@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Literal
 
 import numpy as np
+from numpy.polynomial import chebyshev
 from numpy.typing import ArrayLike
 
 from scantid._arrays import Array, Floats, Seed, as_count, as_flag, check_choice
@@ -15,7 +16,7 @@ from scantid._errors import NotIdentifiableError
 from scantid.blind import _exact
 from scantid.blind._baum_welch import noise_alone
 from scantid.blind._experts import Tangents, first_networks
-from scantid.blind._forms import Form, Units
+from scantid.blind._forms import Cascade, Form, Units
 from scantid.blind._inputs import MOST_BRANCHES, Inputs, branches, count_branches
 from scantid.blind._models import Linear, Model, Network, check_model
 from scantid.blind._recording import Recording, as_received
@@ -23,8 +24,9 @@ from scantid.blind._result import ChannelFit, channel_fit
 from scantid.blind._sources import ContinuousSource, Source, real_and_finite
 from scantid.blind._statistics import Measured, modelled
 from scantid.blind._trust import doubt
+from scantid.cumulants import estimate
 
-MOST_LAG = 15
+MOST_LAG, MOST_NONLINEAR_LAG = 15, 7
 EXACT_UP_TO = 4096  # branches; past it, a draw is quicker
 PAPER_STEPS, BACKPROP_STEPS = 30, 500
 
@@ -57,7 +59,7 @@ def match_cumulants(
         ``"exact"`` matches the model's true cumulants of orders 1 to 4. The others are the
         paper's, for a `Network`: its mixture of experts, its two-level method, and its baseline.
     max_lag : int, optional
-        By default taps - 1; at most 15.
+        By default taps - 1; at most 15 for `Linear` and 7 for the others.
     pieces : int
         The paper's K: the tangents that stand for a sigmoid.
     complete : bool
@@ -81,10 +83,14 @@ def match_cumulants(
     if method != "exact" and not isinstance(model, Network):
         raise ValueError(f'method={method!r} is for a Network. Use method="exact" for {model}.')
     reach = model.taps - 1 if max_lag is None else as_count(max_lag, "max_lag", 0)
-    if reach > MOST_LAG:
+    if reach > (most := MOST_LAG if isinstance(model, Linear) else MOST_NONLINEAR_LAG):
         raise ValueError(
-            f"max_lag, by default taps - 1, is {reach}; the limit is {MOST_LAG}. Use fewer taps, "
-            "or equalize."
+            f"max_lag, by default taps - 1, is {reach}; the limit for {model} is {most}. Use fewer "
+            "taps or a smaller max_lag, or equalize."
+        )
+    if 2 * reach < model.taps - 1:
+        raise NotIdentifiableError(
+            f"max_lag={reach} gives too few cumulants for {model.taps} taps. Use {model.taps - 1}."
         )
     if not 1 <= as_count(pieces, "pieces") <= 1000:
         raise ValueError(f"pieces must be at most 1,000, not {pieces}.")
@@ -126,8 +132,8 @@ def checked_signal(received: ArrayLike, model: Model) -> Array:
     signal, least = as_received(received), max(200, 50 * model.taps)
     if len(signal) < least:
         raise ValueError(
-            f"received has {len(signal)} samples, too few: {model.taps} taps need at least {least}, "
-            "and a good fit needs thousands."
+            f"received has {len(signal)} samples, too few: {model.taps} taps need at least "
+            f"{least}, and a good fit needs thousands."
         )
     return signal
 
@@ -135,7 +141,7 @@ def checked_signal(received: ArrayLike, model: Model) -> Array:
 def probe(signal: Array) -> Floats:
     """256 quantiles of the signal."""
     samples = np.sort(native(signal[spread(0, len(signal), min(len(signal), 8192))]))
-    return samples[((np.arange(256) + 0.5) / 256 * len(samples)).astype(int)].astype(np.float64)
+    return np.asarray(samples[(2 * np.arange(256) + 1) * len(samples) // 512], np.float64)
 
 
 def inputs_for(source: Source | ContinuousSource, taps: int, count: int) -> Inputs:
@@ -186,13 +192,33 @@ def _completed(
     mirror = not np.isclose(rough.cumulants()[[0, 2]], 0, atol=1e-6).all()
     starts = _exact.starts_from(form, np.vstack([filters, -filters][: 1 + mirror]), quantiles)
     starts, costs = _exact.match(form, measured, starts, 0.02, 15)
+    starts[:, :-1] = _monotonic(form, starts[:, :-1])
     kept = np.argsort(costs[-1])[: 1 if rough.drawn else 3]
     form = model._matching_form(fine)
     slack = 0.004 if fine.drawn and not isinstance(model, Linear) else 0.0  # the draw's own error
     found, costs = _exact.match(form, measured, starts[kept], slack, 30)
     best = int(costs[-1].argmin())
     history = costs[:, best].tolist() if histories is None else histories[kept[best] % len(filters)]
+    found[:, :-1] = _monotonic(form, found[:, :-1])
     return form, found[best], history
+
+
+def _monotonic(form: Form, parameters: Floats) -> Floats:
+    """Sort a Hammerstein curve's values: among equally likely symbols, no cumulant sees their order."""
+    inputs = form.inputs
+    if not isinstance(form, Cascade) or form.front > 1 or form.degree == 1:
+        return parameters
+    if isinstance(inputs.source, Source) and np.ptp(inputs.source.probabilities) > 1e-9:
+        return parameters
+    x, sorted_rows = np.unique(inputs.x[0]), parameters.copy()
+    for row in sorted_rows:
+        basis = chebyshev.chebvander(np.sign(row[0]) * x, form.degree)
+        values = basis[:, 1:] @ row[form.taps : -1]
+        rising = np.sort(values)
+        target = max(rising, rising[::-1], key=lambda each: abs((x - x.mean()) @ each))
+        series = np.linalg.lstsq(basis, target)[0]
+        row[form.taps : -1], row[-1] = series[1:], row[-1] + series[0] * row[1 : form.taps].sum()
+    return sorted_rows
 
 
 def _result(
@@ -212,9 +238,12 @@ def _result(
     )
     noise, reason = abs(float(parameters[-1])), None
     if chance > 0.4:
-        reason = "the measured cumulants are mostly sampling error; use a longer record"
+        reason = "the measured cumulants are mostly sampling error, or due to a few wild samples"
     elif misfit > 0.1 + 2 * chance:
         reason = f"its cumulants miss the measured ones by {misfit:.0%}"
+    beyond = estimate(signal, 2, model.taps + 15, workers=team.workers)
+    if np.any((np.abs(beyond.values) > 0.02 * beyond[0] + 6 * beyond.stderr)[model.taps :]):
+        reason = "the output is correlated beyond its memory; try more taps"
     if isinstance(source, Source) and count_branches(source, model.taps) <= MOST_BRANCHES:
         # Cumulants cannot fix a small noise, and a detector needs it.
         part = Recording(signal, source, model.taps, team).part(

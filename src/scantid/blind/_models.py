@@ -91,10 +91,10 @@ class Hammerstein(_Model):
     taps: int
 
     def _form(self, inputs: Inputs, degree: int = 12) -> Cascade:
-        return _cascade(inputs, 1, degree)
+        return _cascade(inputs, 1, 15 if degree == 12 else degree)
 
     def _search_form(self, inputs: Inputs, degree: int) -> Cascade:
-        return _cascade(inputs, 1, 1 if degree <= 4 else degree)
+        return self._form(inputs, 1 if degree <= 4 else degree)
 
 
 @dataclass(frozen=True)

@@ -31,8 +31,6 @@ class Expectation:
     """What forward-backward expects of each of several channels, a row each."""
 
     loglik: Floats
-    samples: Floats
-    wild: Floats
     squares: Floats
     weights: Floats
     residuals: Floats
@@ -93,7 +91,7 @@ class Recording:
             )
         self._check(sums[0])
         table = sums[:, kernel.HEAD_SIZE :].reshape(len(means), 2, -1)
-        return Expectation(sums[:, 0], sums[:, 1], sums[:, 2], sums[:, 4], table[:, 0], table[:, 1])
+        return Expectation(sums[:, 0], sums[:, 3], table[:, 0], table[:, 1])
 
     def decide(
         self, means: Floats, noise: float, method: int
@@ -110,7 +108,7 @@ class Recording:
 
         head = self._record.sum(self._team, fill, self._blocks, here=True)
         self._check(head)
-        return symbols, soft, float(head[4] / len(self)), float(head[2] / len(self))
+        return symbols, soft, float(head[3] / len(self)), float(head[1] / len(self))
 
     def _trellis(self, means: Floats, noises: Floats) -> kernel.Trellis:
         source = self.source
@@ -119,7 +117,7 @@ class Recording:
         )
 
     def _check(self, head: Floats) -> None:
-        if head[3]:
+        if head[2]:
             check_finite(self.samples, "received")
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -63,7 +63,8 @@ class ChannelFit:
     trusted: bool
 
     def __repr__(self) -> str:
-        return f"ChannelFit(model={self.model}, noise_scale={self.noise_scale:.4g}, trusted={self.trusted})"
+        noise = f"noise_scale={self.noise_scale:.4g}"
+        return f"ChannelFit(model={self.model}, {noise}, trusted={self.trusted})"
 
     def equalize(
         self,
@@ -85,7 +86,7 @@ class ChannelFit:
         Decisions
         """
         known = self.source, self.channel, self.channel.taps, self.noise_scale
-        reason = None if self.trusted else "the fit that it comes from is not"
+        reason = None if self.trusted else "the fit was not trusted"
         return decisions(
             received, *known, method, workers, progress, reason, strict=self.loglik is not None
         )
@@ -97,23 +98,25 @@ class ChannelFit:
         -------
         str
         """
-        rows: dict[str, object] = {"model": self.model, "trusted": "yes" if self.trusted else "NO"}
+        rows: dict[str, Any] = {"model": self.model, "trusted": "yes" if self.trusted else "NO"}
         rows |= {"noise scale": self.noise_scale, "log-likelihood": self.loglik}
         rows |= {"cumulant misfit": self.cumulant_misfit} | vars(self.channel)
         if isinstance(self.channel, BlockChannel):
             for name in ("front", "back"):
                 rows |= {name: None} if np.array_equal(rows[name], [1]) else {}
+            if rows["front"] is None or rows["back"] is None:
+                rows |= {"weights": self.channel.weights, "front": None, "back": None}
             if self.channel.coefficients.tolist() == [0, 1]:
                 rows |= {"coefficients": None, "domain": None}
         return "\n".join(
-            f"{name:<17}{_shown(value)}" for name, value in rows.items() if value is not None
+            f"{name:<21}{_shown(value)}" for name, value in rows.items() if value is not None
         )
 
 
 def _shown(value: object) -> str:
     if isinstance(value, np.ndarray):
         return np.array2string(
-            value, max_line_width=100, prefix=" " * 17, formatter={"float": "{:10.4g}".format}
+            value, max_line_width=100, prefix=" " * 21, formatter={"float": "{:10.4g}".format}
         )
     return f"{value:.7g}" if isinstance(value, float) else str(value)
 

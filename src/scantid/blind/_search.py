@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +12,7 @@ from scantid.blind._baum_welch import Population, free_tables, refine
 from scantid.blind._descent import Descent
 from scantid.blind._forms import Cascade, Form
 from scantid.blind._inputs import Inputs
-from scantid.blind._models import Hammerstein, Model
+from scantid.blind._models import Model
 from scantid.blind._recording import Recording
 
 FIRST_NOISE = 0.4  # of the output's standard deviation
@@ -73,6 +74,31 @@ class Search:
         fitted = refine(self.large, form, descent.parameters[rows], noises, 4)
         return self._continued(self.large, form, fitted.best(), 40, 2e-5)
 
+    def straightened(self, found: Population) -> Population:
+        """Relabel equally likely levels so that the channel is as linear as the model allows.
+
+        A curve can undo any such relabelling, and the likelihood cannot see it.
+        """
+        inputs, chances = self.inputs, self.large.source.probabilities
+        count, table = len(chances), found.tables[0].reshape((len(chances),) * inputs.taps)
+        effects = [
+            np.moveaxis(table, tap, 0).reshape(count, -1).mean(1) for tap in range(inputs.taps)
+        ]
+        rising = np.argsort(max(effects, key=np.var))
+        orders = (
+            itertools.permutations(range(count))
+            if count <= 4
+            else [range(count), rising, rising[::-1]]
+        )
+        allowed = [list(order) for order in orders if np.allclose(chances[list(order)], chances)]
+        tables = np.array([table[np.ix_(*[order] * inputs.taps)].ravel() for order in allowed])
+        linear = (inputs.best_filters(tables) ** 2).sum(axis=1)
+        if linear.max() <= 1.0001 * linear[0]:
+            return found
+        best = tables[[linear.argmax()]]
+        other = self.from_table(Population(best, best, found.noises, found.history))
+        return other if other.history[0, -1] < found.history[0, -1] + 0.004 else found
+
     def _fresh(self, form: Form, filters: Floats) -> Floats:
         """Starts with a straight curve, and by turns with one that matches the quantiles."""
         tables = self.inputs.standardised(filters)
@@ -130,19 +156,3 @@ class Search:
         near = lost < 0.1
         freed = free_tables(self.large, tables[near], noises[near], 12).best()
         return free_tables(self.large, freed.tables, freed.noises, 28)
-
-
-def monotonic(model: Model, inputs: Inputs, found: Population, chances: Floats) -> Population:
-    """Relabel a Hammerstein fit's equally likely levels so that its curve is monotonic."""
-    form = model._form(inputs)
-    if not isinstance(model, Hammerstein) or not isinstance(form, Cascade):
-        return found
-    count, weights = len(chances), form.filters(found.parameters)
-    main = int(np.abs(weights).argmax())
-    table = found.tables[0].reshape((count,) * inputs.taps)
-    order = np.argsort(np.moveaxis(table, main, 0).reshape(count, -1)[:, 0])
-    order = order if order[0] < order[-1] else order[::-1]
-    if (order == np.arange(count)).all() or not np.allclose(chances[order], chances):
-        return found
-    tables = table[np.ix_(*[order] * inputs.taps)].reshape(1, -1)
-    return Population(form.start(weights, tables), tables, found.noises, found.history)

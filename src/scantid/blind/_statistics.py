@@ -74,7 +74,7 @@ class Measured:
         return cls(points, values, cov, centre, scale)
 
     def misfit(self, fourth: Floats) -> float:
-        """The distance of fourth-order cumulants from the measured ones, over the latter's norm."""
+        """The relative distance of fourth-order cumulants from the measured ones."""
         measured = self.values[self.points.fourth]
         return float(np.linalg.norm(fourth - measured) / (np.linalg.norm(measured) + 1e-300))
 

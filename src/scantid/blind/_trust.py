@@ -26,8 +26,17 @@ def doubt(
     """
     if not decided and (reason := doubt_in_decisions(part, *part.decide(means, noise, MAP)[2:])):
         return reason
-    if (gain := _unexplained(part, means, noise)) > 0.005:
+    weights = part.expect(means[None], np.array([noise])).weights[0]
+    if (stray := 1 - weights.sum() / len(part)) > 0.01 + 4 / len(part):
+        return f"{stray:.1%} of the samples lie far from its outputs, for this noise scale"
+    heights, forecasts = part.decide(means, noise, FORECAST)[:2]
+    if np.median(heights) - heights.min() > 0.4 * part.core + 100:
+        return "it fits only part of the record, as when the channel changes"
+    if (gain := _unexplained(part, forecasts, np.abs(means).max() + 4 * noise)) > 0.005:
         return f"earlier outputs still predict its errors ({gain:.3f} nats a symbol); try more taps"
+    shares = weights.reshape(len(part.source.levels), -1).sum(axis=1) / weights.sum() + 1e-12
+    if shares @ np.log(shares / part.source.probabilities) > 0.01 + 2 * len(shares) / len(part):
+        return "the levels do not occur as often as the source says"
     if steps and len(part) >= 8 * part.branches + 200:  # fewer samples would be overfitted
         history = free_tables(part, means[None], np.array([noise]), steps + 1).history[0]
         chance = -math.log1p(-(part.branches + 4 * math.sqrt(2 * part.branches)) / len(part)) / 2
@@ -45,15 +54,14 @@ def doubt_in_decisions(recording: Recording, wrong: float, wild: float) -> str |
     return None
 
 
-def _unexplained(part: Recording, means: Floats, noise: float) -> float:
+def _unexplained(part: Recording, forecasts: Floats, reach: float) -> float:
     """The nats beyond chance gained by regressing forecast errors on outputs and their squares."""
     memory = min(MEMORY, part.core // 4)
     rows = len(part) // part.core * (part.core - 2 * memory)
     if rows < 20 * memory or not memory:
         return 0.0
-    reach = np.abs(means).max() + 4 * noise
     y = part.samples.clip(-reach, reach).reshape(-1, part.core)
-    errors = y - part.decide(means, noise, FORECAST)[1].reshape(y.shape)
+    errors = y - forecasts.reshape(y.shape)
     # A window's first forecasts lack a past, so they are left out.
     columns = np.empty((2 * memory + 1, len(y), part.core - 2 * memory))
     columns[:memory] = sliding_window_view(y[:, memory:-1], columns.shape[2], axis=1).swapaxes(0, 1)

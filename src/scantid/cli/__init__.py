@@ -10,9 +10,9 @@ import warnings
 from collections.abc import Sequence
 
 import scantid
-from scantid.cli import cumulants, demo, fit, identify, info
+from scantid.cli import cumulants, demo, equalize, fit, identify, info
 
-COMMANDS = (demo, fit, cumulants, identify, info)
+COMMANDS = (demo, fit, cumulants, identify, equalize, info)
 BAD_INPUT, INTERRUPTED = 2, 130
 
 

@@ -22,6 +22,7 @@ from scantid.cli._columns import Wanted, check_even, find_all, is_time
 def open_file(options: argparse.Namespace, wanted: Wanted) -> Iterator[list[Array]]:
     """The wanted columns. An error inside names the file and line."""
     path, suffix = options.file, Path(options.file).suffix.lower()
+    _check_outputs(options)
     line_of: Callable[[int], int] | None = None
     with ExitStack() as files:
         try:
@@ -54,6 +55,23 @@ def open_signal(options: argparse.Namespace) -> Iterator[Array]:
             signal = signal.astype(np.result_type(*columns, np.complex64))
             signal.imag = columns[1]
         yield signal
+
+
+def _check_outputs(options: argparse.Namespace) -> None:
+    """Refuse, before any work, an output that cannot be written or would replace the input."""
+    taken = {Path(options.file).resolve(): "the input file"}
+    for name in ("symbols", "save", "plot"):
+        if (path := getattr(options, name, None)) is not None:
+            place = Path(path).resolve()
+            if place in taken or (
+                place.exists() and Path(options.file).exists() and place.samefile(options.file)
+            ):
+                raise ValueError(
+                    f"--{name} {path} would replace {taken.get(place, 'the input file')}."
+                )
+            if place.is_dir() or not place.parent.is_dir():
+                raise ValueError(f"--{name} {path} must name a file in a folder that exists.")
+            taken[place] = f"the file of --{name}"
 
 
 def _place(row: int, line_of: Callable[[int], int] | None) -> str:

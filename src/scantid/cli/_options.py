@@ -62,7 +62,7 @@ def emit(result: Any, options: argparse.Namespace, *, sound: bool = True, **more
     else:
         print(
             result.summary(),
-            *(f"{name.replace('_', ' ')}  {more[name]:.3g}" for name in more),
+            *(f"{name.replace('_', ' '):<21}{more[name]:.3g}" for name in more),
             sep="\n",
         )
     return 0 if sound else DOUBTFUL

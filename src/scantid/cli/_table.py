@@ -114,8 +114,8 @@ class Table:
         for line, content in enumerate(last, self._layout.skip + 1 + lines - len(last)):
             if (word := self._layout.text_in(content.strip("\x1a"))) is not None:
                 raise ValueError(
-                    f"Line {line} holds {word[:40]!r}, which is not a number. Correct it, or remove "
-                    "the totals and notes under the table."
+                    f"Line {line} holds {word[:40]!r}, which is not a number. Correct it, or "
+                    "remove the totals and notes under the table."
                 )
 
     def _empty_among(self, odd: Array, width: int) -> Iterator[int]:
@@ -174,13 +174,16 @@ class Table:
             if str(column.iloc[0]).strip()[:3].count(":"):
                 spans = pd.to_timedelta(column.str.strip().str.replace(",", "."), errors="coerce")
                 return np.unwrap(spans.dt.total_seconds().to_numpy(), period=86_400)
-            for options in [{"format": "ISO8601"}, {}, {"dayfirst": True}]:
-                moments = pd.to_datetime(column, errors="coerce", utc=True, **options)  # type: ignore[call-overload]
+            for form, dayfirst in [("ISO8601", False), (None, False), (None, True)]:
+                moments = pd.to_datetime(
+                    column, errors="coerce", utc=True, format=form, dayfirst=dayfirst
+                )
                 if moments.notna().sum() == column.notna().sum():
                     return np.asarray((moments - moments.min()).dt.total_seconds())
+        unread = str(column[moments.isna()].dropna().iloc[0])
         raise ValueError(
-            f"The column {name!r} holds {str(column[moments.isna()].dropna().iloc[0])[:40]!r}, which is "
-            "not read as a time, so even sampling cannot be checked. Pass --ignore-time."
+            f"The column {name!r} holds {unread[:40]!r}, which is not read as a time, so even "
+            "sampling cannot be checked. Pass --ignore-time."
         )
 
 

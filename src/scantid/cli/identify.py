@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 from scantid import FitWarning, blind
@@ -12,7 +13,7 @@ from scantid.cli._files import open_signal
 
 HELP = "Find a nonlinear channel, and the symbols sent through it, from its output alone."
 EXAMPLE = "rx.npy --source pam4 --model network --taps 4 --symbols symbols.txt"
-MODELS = {
+MODELS: dict[str, Callable[[argparse.Namespace], Any]] = {
     "network": lambda options: blind.Network(options.taps, options.hidden),
     "wiener": lambda options: blind.Wiener(options.taps),
     "hammerstein": lambda options: blind.Hammerstein(options.taps),

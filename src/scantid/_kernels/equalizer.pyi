@@ -1,0 +1,22 @@
+from scantid._arrays import Floats, Integers
+from scantid._kernels.tiles import Columns
+
+HEAD_SIZE: int
+
+class Slicer:
+    def __init__(self, values: Floats, log_priors: Floats, spacing: float) -> None: ...
+
+class Samples:
+    def __init__(self, columns: Columns, limits: Floats, products: Integers) -> None: ...
+    def gram(self, runs: Integers, sums: Floats) -> bool: ...
+    def correlate(self, runs: Integers, used: Integers, weights: Floats, sums: Floats) -> None: ...
+    def slice(
+        self,
+        runs: Integers,
+        slicer: Slicer,
+        filters: Floats,
+        sums: Floats,
+        levels: Floats | None = None,
+        symbols: Floats | None = None,
+        soft: Floats | None = None,
+    ) -> None: ...

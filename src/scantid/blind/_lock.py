@@ -1,0 +1,53 @@
+"""Whether an equaliser has locked. An open eye alone is no proof: a pure tone has one."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from scantid._arrays import Floats
+from scantid.blind._equalizer import EYE, ROWS, Passes
+
+LEAST_EYE = 0.2
+PROBE = 16_384  # decisions whose frequencies and correlations are tested
+
+
+def doubt(passes: Passes, symbols: Floats, heads: Floats) -> str | None:
+    """The first reason not to trust decisions, a column for each rail."""
+    rows = np.maximum(heads[..., ROWS], 1)
+    eyes, parts = heads[..., EYE].sum(axis=0) / rows.sum(axis=0), heads[..., EYE] / rows
+    if heads[:, 0, ROWS].sum() < 0.5 * passes.count:
+        return "most symbols touch a wild sample; is the gain that of the first record?"
+    if not eyes.min() >= LEAST_EYE:
+        return f"the eye is closed (its opening is {eyes.min():.2f}; a lock needs {LEAST_EYE})"
+    if np.any(parts < eyes / 2 - 2 / np.sqrt(rows)):
+        return "the eye closes in part of the record, as when the carrier, clock or channel drifts"
+
+    source, probe = passes.rails.source, symbols[:PROBE].T
+    sampled = symbols[:: -(-len(symbols) // PROBE)].T
+    for rail in sampled:
+        shares = np.bincount(source.levels.searchsorted(rail), minlength=len(source.levels)) / len(
+            rail
+        )
+        room = 0.25 * source.probabilities + 4 * np.sqrt(source.probabilities / len(rail))
+        if np.any(np.abs(shares - source.probabilities) > room):
+            return "the levels do not occur as often as the source says; is it the right alphabet?"
+    reach = max(32, passes.shape.taps // passes.shape.samples_per_symbol)
+    if _correlation(probe - source._cumulants()[0], reach) > 0.06 + 4 / np.sqrt(probe.shape[1]):
+        return "the decisions are correlated, as for a tone, the wrong alphabet or symbol rate"
+    return None
+
+
+def _correlation(rails: Floats, reach: int) -> float:
+    """The largest, to lag `reach`, of the rails with each other, and of their magnitudes."""
+    from scipy import fft
+
+    size, largest = fft.next_fast_len(rails.shape[1] + reach, real=True), 0.0
+    for signals in (rails, np.abs(rails)):
+        centred = signals - signals.mean(axis=1, keepdims=True)
+        lengths = np.sqrt((centred**2).sum(axis=1, keepdims=True))
+        if lengths.min() > 1e-6 * np.abs(signals).max():  # two levels have one magnitude
+            spectra = fft.rfft((centred / lengths).astype(np.float32), size)
+            products = fft.irfft(spectra[:, None].conj() * spectra, size)[..., : reach + 1]
+            products[range(len(rails)), range(len(rails)), 0] = 0
+            largest = max(largest, float(np.abs(products).max()))
+    return largest

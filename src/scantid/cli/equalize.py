@@ -1,0 +1,41 @@
+"""``scantid equalize``."""
+
+from __future__ import annotations
+
+import argparse
+
+from scantid import blind
+from scantid.cli import _options, _symbols
+from scantid.cli._files import open_signal
+
+HELP = "Undo a long channel with an inverse filter found blind, and decide the symbols."
+EXAMPLE = "capture.csv --column I,Q --source qam16 --samples-per-symbol 2 --symbols symbols.npy"
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    """Add the options."""
+    _options.add_file(parser, one_signal=True)
+    group = parser.add_argument_group("equaliser")
+    _symbols.add_source(group, "pam4|qam16|0,1,2,3")
+    add = group.add_argument
+    add("--taps", type=int, default=31, metavar="N", help="in samples (default: 31)")
+    add("--samples-per-symbol", type=int, default=1, metavar="N", help="default: 1")
+    add("--nonlinear-taps", type=int, default=0, metavar="N", help="central samples to multiply")
+    _symbols.add_symbols(_options.add_output(parser))
+
+
+def run(options: argparse.Namespace) -> int:
+    """Run the command."""
+    source = _symbols.source_of(options)
+    with open_signal(options) as received:
+        found = blind.equalize(
+            received,
+            source,
+            taps=options.taps,
+            samples_per_symbol=options.samples_per_symbol,
+            nonlinear_taps=options.nonlinear_taps,
+            **_options.team(options, len(received) * options.taps / 30),
+        )
+    if options.symbols:
+        _symbols.write_symbols(found.symbols, options.symbols)
+    return _options.emit(found, options, sound=found.trusted)

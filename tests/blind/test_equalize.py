@@ -1,0 +1,212 @@
+import json
+import tracemalloc
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
+from scipy.special import logsumexp, softmax
+
+import scantid
+from scantid import blind
+from scantid._blocks import Team
+from scantid.blind import _equalizer
+from scantid.cli import main
+
+PAM, QAM = blind.pam(4), blind.qam(16)
+
+
+def link(rng, source, n=20_000, noise=0.1, response=(0.2, 1, -0.35, 0.1)):
+    sent = rng.choice(source.levels, n, p=source.probabilities)
+    received = np.convolve(sent, response, "same") + rng.normal(0, noise, n)
+    return sent, received + 1j * rng.normal(0, noise, n) if sent.dtype.kind == "c" else received
+
+
+def terms(shape, signal):
+    """The matrix that is never built."""
+    parts = np.array([signal.real, signal.imag][: len(shape.centre)]) - shape.centre[:, None]
+    n, step, pad = len(signal) // shape.samples_per_symbol, shape.samples_per_symbol, shape.taps + 3
+    parts = np.pad(parts[:, : n * step], ((0, 0), (pad, pad)))
+    columns = [
+        parts[k // shape.taps, pad + offset :: step][:n] for k, offset in enumerate(shape.offsets)
+    ]
+    products = [np.prod([columns[k] for k in each if k >= 0], axis=0) for each in shape._products]
+    return np.column_stack([*columns, *products, np.ones(n)])
+
+
+@given(
+    st.sampled_from([17, 255, 257, 5003]),
+    st.integers(1, 20),
+    st.integers(1, 3),
+    st.integers(0, 3),
+    st.booleans(),
+)
+def test_the_passes_match_the_built_matrix(isa, n, taps, step, nonlinear, is_complex):
+    rng, source = (
+        np.random.default_rng(n),
+        QAM if is_complex else blind.Source([0, 1, 3], [0.45, 0.1, 0.45]),
+    )
+    signal, centre = link(rng, source, n)[1], rng.normal(size=1 + is_complex)
+    shape = blind.Equalizer(source, taps, step, min(nonlinear, taps), centre, 1e9, None, None, None)
+    passes, x = _equalizer.Passes(shape, signal, Team(1)), terms(shape, signal)
+    assert sorted(set(shape.offsets)) == list(range(-(taps // 2), taps - taps // 2))
+    assert_allclose(passes.gram(), x.T @ x / len(x), atol=1e-8)
+
+    weights = rng.normal(size=x.shape[1]) / np.sqrt((x**2).mean(0).sum())
+    used = np.array([0, x.shape[1] - 1])
+    y = x[:, used] @ weights[used]
+    assert_allclose(
+        passes.correlate(used, weights[used]), (y**3 - 3 * y) @ x[:, used] / len(x), atol=1e-10
+    )
+
+    y, filters, rails = x @ weights, np.append(weights, [0.9, 0.05])[None], passes.rails
+    logs = np.log(rails.source.probabilities) - (y[:, None] / 0.9 - rails.values) ** 2 / 0.1
+    posterior, means = softmax(logs, axis=1), passes.slice(filters)[0]
+    assert_allclose(means[_equalizer.LOGLIK], logsumexp(logs, axis=1).mean())
+    assert_allclose(means[_equalizer.POWER], (posterior @ rails.values**2).mean())
+    assert_allclose(
+        means[_equalizer.SQUARES], (posterior * (rails.values - y[:, None]) ** 2).sum(1).mean()
+    )
+    assert_allclose(means[_equalizer.DOUBT], 1 - posterior.max(1).mean())
+    assert_allclose(means[-x.shape[1] :], (posterior @ rails.values - y) @ x / len(x), atol=1e-9)
+    assert_array_equal(passes.decide(filters)[0][:, 0], rails.source.levels[logs.argmax(1)])
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        blind.pam(2),
+        blind.pam(8),
+        blind.qam(4),
+        blind.qam(64),
+        blind.Source([0, 1, 4], [0.3, 0.3, 0.4]),
+    ],
+)
+@pytest.mark.parametrize("gain", [1e-9, -3e8])
+def test_gain_phase_and_offset_do_no_harm(rng, source, gain):
+    sent, received = link(rng, source, noise=0.05)
+    found = blind.equalize(
+        (received + 1e4) * gain * (np.exp(0.7j) if sent.dtype.kind == "c" else 1), source
+    )
+    assert found.trusted
+    assert blind.error_rate(found.symbols[20:-20], sent, source) == 0
+    assert np.abs(found.soft - found.symbols)[20:-20].std() < 0.08
+
+
+def test_two_samples_a_symbol_do_as_well_as_training(rng):
+    sent = rng.choice(PAM.levels, 60_000)
+    received = np.convolve(sent.repeat(2), [0.1, 0.4, 0.7, 0.3, -0.2, -0.1], "same") + rng.normal(
+        0, 0.55, 120_000
+    )
+    found = blind.equalize(received, PAM, samples_per_symbol=2)
+    x = terms(found.equalizer, received)
+    trained = x @ np.linalg.lstsq(x, sent)[0]
+    floor = np.mean(
+        np.clip(2 * np.floor(trained * 5 / np.mean(trained * sent) / 2) + 1, -3, 3) != sent
+    )
+    assert floor > 0.001
+    assert blind.error_rate(found.symbols, sent, PAM) < 1.1 * floor + 2e-4
+    assert_allclose(found.expected_error_rate, floor, rtol=0.3)
+
+
+def test_nonlinear_terms_undo_a_bent_channel(rng):
+    sent, clean = link(rng, PAM, noise=0.12)
+    received = clean + 0.035 * clean**2
+    plain, bent = (blind.equalize(received, PAM, nonlinear_taps=count) for count in (0, 5))
+    assert blind.error_rate(bent.symbols[20:-20], sent, PAM) < 1e-4
+    assert bent.equalizer.variances[0] < 0.5 * plain.equalizer.variances[0]
+
+
+def test_skewed_rails_do_not_lock_onto_each_other(rng):
+    sent, received = link(rng, QAM)
+    received = (received.real + 0.8j * np.roll(received.imag, 3)) * np.exp(0.4j)
+    found = blind.equalize(received, QAM)
+    assert found.trusted
+    assert blind.error_rate(found.symbols[20:-20], sent, QAM) == 0
+
+
+def test_the_filter_decides_another_record_and_notices_a_changed_one(rng):
+    found, (sent, other) = blind.equalize(link(rng, QAM)[1], QAM), link(rng, QAM, 3000)
+    assert blind.error_rate(found.apply(other).symbols[20:-20], sent, QAM) == 0
+    with pytest.warns(scantid.FitWarning):
+        assert not found.apply(other * np.exp(0.5j)).trusted
+
+
+def test_a_wild_sample_spoils_only_its_neighbours(rng):
+    sent, received = link(rng, PAM, 9000)
+    received[4000] = 1e9
+    assert blind.error_rate(blind.equalize(received, PAM).symbols, sent, PAM) < 0.001
+
+
+def test_workers_do_not_matter_and_memory_is_that_of_the_result(rng):
+    received = (1000 * link(rng, PAM, 3_000_000)[1]).astype(">i2")
+    blind.equalize(received[:20_000], PAM)
+    tracemalloc.start()
+    found = blind.equalize(received, PAM, workers=1)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2 * found.soft.nbytes + 8e6
+    assert_array_equal(found.soft, blind.equalize(received, PAM, workers=3).soft)
+
+
+@pytest.mark.parametrize(
+    "kind", ["noise", "tone", "two levels", "repeated", "closed", "drift", "short"]
+)
+def test_what_has_not_locked_is_not_trusted(rng, kind):
+    time = np.arange(20_000)
+    received = {
+        "noise": rng.normal(size=20_000),
+        "tone": np.cos(np.pi * time / 4 + np.pi / 8),
+        "two levels": link(rng, blind.pam(2))[1],
+        "repeated": link(rng, PAM, 10_000)[1].repeat(2),
+        "closed": link(rng, PAM, noise=0.3, response=[0.4, 0.8, 0.4])[1],
+        "drift": link(rng, QAM)[1] * np.exp(4e-5j * time),
+        "short": link(rng, PAM, 250)[1],
+    }[kind]
+    with pytest.warns(scantid.FitWarning):
+        assert not blind.equalize(received, QAM if kind == "drift" else PAM).trusted
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"source": blind.Source(np.exp(2j * np.pi * np.arange(8) / 8))}, "PSK"),
+        ({"source": blind.ContinuousSource(stats.laplace())}, "finite"),
+        ({"source": blind.Source([-1, 0, 1], [1 / 6, 2 / 3, 1 / 6])}, "Gaussian"),
+        ({"source": QAM}, "real"),
+        ({"taps": 5000}, "4,096"),
+        ({"taps": 1000}, "too few"),
+        ({"nonlinear_taps": 33}, "nonlinear_taps"),
+        ({"received": np.ones(2000)}, "constant"),
+        ({"received": np.r_[np.nan, np.arange(99_999) % 7]}, "row 0"),
+        ({"received": np.arange(2000) * 1e200}, "Rescale"),
+    ],
+)
+def test_bad_input_is_named(change, words):
+    with pytest.raises((ValueError, TypeError), match=words):
+        blind.equalize(**{"received": np.arange(2000.0), "source": PAM} | change)
+
+
+def test_the_command_reads_and_writes_complex_symbols(rng, tmp_path, capsys):
+    sent, received = link(rng, QAM, 5000)
+    np.savetxt(
+        tmp_path / "rx.csv", np.c_[received.real, received.imag], delimiter=",", header="I,Q"
+    )
+    assert (
+        main(
+            [
+                "equalize",
+                str(tmp_path / "rx.csv"),
+                "--column=I,Q",
+                "--source=qam16",
+                "--json",
+                f"--symbols={tmp_path}/x.csv",
+            ]
+        )
+        == 0
+    )
+    written = np.loadtxt(tmp_path / "x.csv", delimiter=",")
+    assert_array_equal(written, json.loads(capsys.readouterr().out)["symbols"])
+    assert blind.error_rate(written @ [1, 1j], sent, QAM) < 0.002
