@@ -7,11 +7,27 @@ project(
 
 py = import('python').find_installation(pure: false)
 subdir('csrc')
-subdir('src/scantid/_kernels')
 
+checked = get_option('b_sanitize').contains('address')
+directives = 'boundscheck=@0@,initializedcheck=@0@,wraparound=False,cdivision=True'.format(checked ? 'True' : 'False')
+cython_module = {
+  'cython_args': ['-I', meson.project_source_root() / 'src', '-X', directives],
+  'include_directories': csrc_headers,
+  'override_options': ['optimization=2'],
+  'limited_api': '3.11',
+  'install': true,
+}
+subdir('src/scantid/_kernels')
+py.extension_module('kernels', 'src/scantid/kernels.pyx', subdir: 'scantid', kwargs: cython_module)
+
+caches = ['__pycache__']
+foreach package : ['blind', 'cli', 'cumulants', 'quantized']
+  caches += package / '__pycache__'
+endforeach
 install_subdir(
   'src/scantid',
   install_dir: py.get_install_dir(),
-  exclude_directories: ['_kernels'],
+  exclude_directories: ['_kernels', caches],
+  exclude_files: ['kernels.pyx'],
   install_tag: 'python-runtime',
 )

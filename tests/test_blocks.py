@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from scantid._blocks import Team, cut, default_workers, first_row, spread
+from scantid._blocks import cut, first_row, spread
+from scantid._team import Team, default_workers
 
 
 @given(st.integers(0, 1000), st.integers(1, 10**7), st.floats(0.5, 1e4))

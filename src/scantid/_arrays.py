@@ -6,7 +6,7 @@ import math
 import numbers
 import sys
 from collections.abc import Collection
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,7 +29,9 @@ def as_array(value: Any, name: str, *, complex_ok: bool = False) -> Array:
     try:
         if is_instance(value, "pandas", "Series") and not isinstance(value.dtype, np.dtype):
             value = value.to_numpy(np.float64, na_value=np.nan)
-        array: Array = value if is_instance(value, "dask.array", "Array") else np.asarray(value)
+        array: Any = value if is_instance(value, "dask.array", "Array") else np.asarray(value)
+        if not isinstance(array, np.ndarray) and np.isnan(array.shape).any():
+            array = array.copy().compute_chunk_sizes()
         if array.dtype.kind == "O":
             array = array.astype(np.float64)
     except (TypeError, ValueError) as error:
@@ -37,7 +39,7 @@ def as_array(value: Any, name: str, *, complex_ok: bool = False) -> Array:
     if array.dtype.kind not in ("biufc" if complex_ok else "biuf"):
         wanted = "numbers" if complex_ok else "real numbers"
         raise TypeError(f"{name} must hold {wanted}, not {array.dtype.name}.")
-    return array
+    return cast(Array, array)
 
 
 def as_vector(value: Any, name: str, *, complex_ok: bool = False) -> Array:

@@ -7,20 +7,16 @@ number of workers.
 from __future__ import annotations
 
 import itertools
-import os
-import threading
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
+from functools import partial
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from scantid._arrays import Array, Integers, as_count
+from scantid._arrays import Array, Integers
+from scantid._cluster import Chunks, Slicer
 from scantid._kernels.tiles import readable
-
-if TYPE_CHECKING:
-    from concurrent.futures import Executor
+from scantid._team import Team
 
 Opened = TypeVar("Opened")
 Result = TypeVar("Result")
@@ -29,110 +25,6 @@ Result = TypeVar("Result")
 LEAST_WORK, MOST_WORK = 150e3, 20e6
 # Samples of a block that may have to be converted, over all of its arrays.
 MOST_SAMPLES = 1 << 20
-
-
-def default_workers() -> int:
-    """The CPUs that this process may really use, capped by ``OMP_NUM_THREADS``."""
-    limits = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()]
-    setting = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
-    limits += [int(setting) if setting.isdecimal() else None, _QUOTA]
-    return min((limit for limit in limits if limit), default=1)
-
-
-def _container_quota() -> int | None:
-    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
-        try:
-            words = " ".join(Path("/sys/fs/cgroup", name).read_text() for name in files).split()
-            return max(-(-int(words[0]) // int(words[1])), 0)
-        except (OSError, ValueError):  # no such control group, or no limit
-            continue
-    return None
-
-
-_QUOTA = _container_quota()
-
-
-class Team:
-    """The threads and the progress bar of one call. The calling thread is one of the workers."""
-
-    def __init__(self, workers: int | None = None, progress: bool = False) -> None:
-        self._workers = None if workers is None else as_count(workers, "workers")
-        self._progress = progress
-        self._pool: Executor | None = None
-        self._bar: Any = None
-        self._resources = ExitStack()
-
-    def __enter__(self) -> Self:
-        if self._progress:
-            from tqdm.auto import tqdm
-
-            bar = tqdm(total=0, unit="block", desc="scantid", leave=False)
-            self._bar = self._resources.enter_context(bar)
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._resources.close()
-
-    @property
-    def workers(self) -> int:
-        """How many threads may work at once."""
-        if self._workers is None:
-            self._workers = default_workers()
-        return self._workers
-
-    def run(
-        self, task: Callable[[Any], Result], items: Sequence[Any], take: Callable[[Result], object]
-    ) -> None:
-        """Run `task` on every item, and hand the results to `take` in the items' order."""
-        if self._bar is not None:
-            self._bar.total += len(items)
-            take = self._counting(take)
-        if len(items) == 1 or self.workers == 1:
-            for item in items:
-                take(task(item))
-            return
-
-        tickets, lock = itertools.count(), threading.Lock()
-        waiting: dict[int, Result] = {}
-        due, failed = 0, False
-
-        def work() -> None:
-            nonlocal due, failed
-            try:
-                while not failed and (ticket := next(tickets)) < len(items):
-                    waiting[ticket] = task(items[ticket])
-                    with lock:
-                        while due in waiting:
-                            take(waiting.pop(due))
-                            due += 1
-            except BaseException:
-                failed = True
-                raise
-
-        try:
-            helpers = [self._threads().submit(work) for _ in items[1 : self.workers]]
-            work()
-            for helper in helpers:
-                if not helper.cancel():
-                    helper.result()
-        finally:
-            failed = True
-
-    def map(self, task: Callable[[Any], Result], items: Sequence[Any]) -> list[Result]:
-        """The results of `task` on every item."""
-        results: list[Result] = []
-        self.run(task, items, results.append)
-        return results
-
-    def _threads(self) -> Executor:
-        if self._pool is None:
-            from concurrent.futures import ThreadPoolExecutor
-
-            self._pool = self._resources.enter_context(ThreadPoolExecutor(self.workers - 1))
-        return self._pool
-
-    def _counting(self, take: Callable[[Result], object]) -> Callable[[Result], object]:
-        return lambda result: (take(result), self._bar.update())
 
 
 def cut(
@@ -191,7 +83,8 @@ class Record(Generic[Opened]):
         before: int = 0,
         after: int = 0,
     ) -> None:
-        self.arrays, self._opener, self._before, self._after = arrays, opener, before, after
+        self.arrays, self._recipe = arrays, _Recipe(opener, before, after)
+        self._chunks = None if all(isinstance(a, np.ndarray) for a in arrays) else Chunks(arrays)
         self.in_place = all(isinstance(a, np.ndarray) and readable(a.real) for a in arrays)
         self._whole = opener(arrays, 0) if self.in_place else None
         self.width = sum(array.shape[1] if array.ndim == 2 else 1 for array in arrays)
@@ -211,8 +104,10 @@ class Record(Generic[Opened]):
         """The arrays, or enough of them for these rows."""
         if self._whole is not None:
             return self._whole
-        start = max(start - self._before, 0)
-        return self._opener([native(a[start : stop + self._after]) for a in self.arrays], start)
+        opened: Opened = self._recipe.open(
+            lambda a, b: [each[a:b] for each in self.arrays], start, stop
+        )
+        return opened
 
     def run(
         self,
@@ -222,17 +117,32 @@ class Record(Generic[Opened]):
         take: Callable[[Result], object],
         *arguments: object,
         here: bool = False,
+        added: bool = False,
     ) -> None:
         """Hand ``task(opened, block, *arguments)`` to `take`, for each block in order.
 
-        A block is an ascending array of runs of rows, each a start and a stop. A task that writes
-        to this process's memory must run `here`.
+        A block is an ascending array of runs of rows, each a start and a stop. On Dask arrays the
+        task runs beside the chunks, where results that are only to be `added` are summed, unless
+        it writes to this process's memory and so must run `here`.
         """
+        if self._chunks is None or here:
 
-        def on_block(block: Integers) -> Result:
-            return task(self._whole or self.open(block[0, 0], block[-1, 1]), block, *arguments)
+            def on_block(block: Integers) -> Result:
+                return task(self._whole or self.open(block[0, 0], block[-1, 1]), block, *arguments)
 
-        team.run(on_block, blocks, take)  # type: ignore[arg-type]
+            team.run(on_block, blocks, take)  # type: ignore[arg-type]
+            return
+        groups = [blocks[rows] for rows in self._chunks.group(np.array([b[0, 0] for b in blocks]))]
+        jobs = [
+            (
+                partial(self._recipe.run, task, group, arguments, added),
+                *self._recipe.reach(group[0][0, 0], group[-1][-1, 1]),
+            )
+            for group in groups
+        ]
+        team.run(
+            self._chunks.map, [jobs], lambda found: [take(r) for group in found for r in group]
+        )
 
     def sum(
         self,
@@ -244,26 +154,79 @@ class Record(Generic[Opened]):
     ) -> Array:
         """The sum over blocks of the arrays that `task` returns."""
         total: list[Array] = []
-
-        def add(part: Array) -> None:
-            if total:
-                total[0] += part
-            else:
-                total.append(part)
-
-        self.run(team, task, blocks, add, *arguments, here=here)
+        self.run(team, task, blocks, partial(_add_to, total), *arguments, here=here, added=True)
         return total[0]
 
     def thinned(self, starts: Integers, length: int) -> tuple[Record[Opened], Integers]:
         """A record that is quick to read and holds these runs of rows, and where they lie in it."""
         if self.in_place:
             return self, np.column_stack([starts, starts + length])
-        offsets = np.arange(-self._before, length + self._after)
-        rows = (starts[:, None] + offsets).ravel()
-        pieces = [native(array[rows]) for array in self.arrays]
-        starts = self._before + len(offsets) * np.arange(len(starts))
-        record = Record(pieces, self._opener, before=self._before, after=self._after)
-        return record, np.column_stack([starts, starts + length])
+        opener, before, after = self._recipe
+        pieces = gather(self.arrays, starts - before, before + length + after)
+        starts = before + (before + length + after) * np.arange(len(starts))
+        return Record(pieces, opener, before=before, after=after), np.column_stack(
+            [starts, starts + length]
+        )
+
+
+class _Recipe(NamedTuple):
+    """How to open a block: the part of a record that can travel to a cluster."""
+
+    opener: Callable[[Sequence[Array], int], Any]
+    before: int
+    after: int
+
+    def reach(self, start: int, stop: int) -> tuple[int, int]:
+        return max(start - self.before, 0), stop + self.after
+
+    def open(self, slicer: Slicer, start: int, stop: int) -> Any:
+        start, stop = self.reach(start, stop)
+        return self.opener([native(piece) for piece in slicer(start, stop)], start)
+
+    def run(
+        self,
+        task: Callable[..., Any],
+        blocks: Any,
+        arguments: Sequence[object],
+        added: bool,
+        slicer: Slicer,
+    ) -> list[Any]:
+        results: list[Any] = []
+        take = partial(_add_to, results) if added else results.append
+        for block in blocks:
+            take(task(self.open(slicer, block[0, 0], block[-1, 1]), block, *arguments))
+        return results
+
+
+def _add_to(total: list[Array], part: Array) -> None:
+    if total:
+        total[0] = np.add(total[0], part, out=total[0] if total[0].flags.writeable else None)
+    else:
+        total.append(part)
+
+
+def gather(arrays: Sequence[Array], starts: Integers, length: int = 1) -> list[Array]:
+    """Runs of rows of each array, end to end in memory. `starts` ascend."""
+    if all(isinstance(array, np.ndarray) for array in arrays):
+        return [native(piece) for piece in _runs(starts, length, 0, lambda *_: list(arrays))]
+    chunks = Chunks(arrays)
+    groups = [starts[rows] for rows in chunks.group(starts)]
+    jobs = [(partial(_runs, each, length, each[0]), each[0], each[-1] + length) for each in groups]
+    return [native(np.concatenate(parts)) for parts in zip(*chunks.map(jobs), strict=True)]
+
+
+def _runs(starts: Integers, length: int, origin: int, slicer: Slicer) -> list[Array]:
+    rows = (
+        starts - origin
+        if length == 1
+        else (starts[:, None] + np.arange(-origin, length - origin)).ravel()
+    )
+    return [piece[rows] for piece in slicer(origin, starts[-1] + length)]
+
+
+def probe(arrays: Sequence[Array], count: int) -> list[Array]:
+    """Up to `count` rows from all over each array."""
+    return gather(arrays, spread(0, len(arrays[0]), min(len(arrays[0]), count)))
 
 
 def spread(start: int, stop: int, count: int, length: int = 1) -> Integers:
@@ -285,6 +248,10 @@ def check_finite(signal: Array, name: str) -> None:
 
 def first_row(array: Array, test: Callable[[Array], Array]) -> tuple[int, Any] | None:
     """The first row with an entry that passes `test`, and that entry."""
+    if not isinstance(array, np.ndarray):
+        edges = np.unique(np.cumsum([0, *array.chunks[0]])).tolist()
+        jobs = [(partial(_first_in, test, a, b), a, b) for a, b in itertools.pairwise(edges)]
+        return next(filter(None, Chunks([array]).map(jobs)), None)
     step = max(1, MOST_SAMPLES // 4 // (array.shape[1] if array.ndim == 2 else 1))
     for start in range(0, len(array), step):
         piece = np.asarray(array[start : start + step])
@@ -293,3 +260,10 @@ def first_row(array: Array, test: Callable[[Array], Array]) -> tuple[int, Any] |
             place = np.unravel_index(np.argmax(found), found.shape)
             return start + int(place[0]), piece[place].item()
     return None
+
+
+def _first_in(
+    test: Callable[[Array], Array], start: int, stop: int, slicer: Slicer
+) -> tuple[int, Any] | None:
+    found = first_row(slicer(start, stop)[0], test)
+    return found and (start + found[0], found[1])

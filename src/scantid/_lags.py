@@ -19,8 +19,9 @@ from scantid._arrays import (
     check_choice,
     is_instance,
 )
-from scantid._blocks import Record, Team, native
+from scantid._blocks import Record, native
 from scantid._kernels.tiles import Columns
+from scantid._team import Team
 
 MOST_COLUMNS = 4096
 
@@ -102,7 +103,9 @@ class Lags:
             columns.multiply(block[0, 0], theta, out[block[0, 0] : block[0, 1]])
 
         record = self.record()
-        record.run(team, fill, record.cut(0, len(self), 1 + len(theta) / 20), lambda _: None)
+        record.run(
+            team, fill, record.cut(0, len(self), 1 + len(theta) / 20), lambda _: None, here=True
+        )
         return out
 
     def record(self) -> Record[Columns]:

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import scantid
 from scantid import blind
-from scantid._blocks import Team
+from scantid._team import Team
 from scantid.blind._recording import Recording
 
 PAM = blind.pam(4)

@@ -11,7 +11,7 @@ from scipy.special import logsumexp, softmax
 
 import scantid
 from scantid import blind
-from scantid._blocks import Team
+from scantid._team import Team
 from scantid.blind import _equalizer
 from scantid.cli import main
 
@@ -210,3 +210,34 @@ def test_the_command_reads_and_writes_complex_symbols(rng, tmp_path, capsys):
     written = np.loadtxt(tmp_path / "x.csv", delimiter=",")
     assert_array_equal(written, json.loads(capsys.readouterr().out)["symbols"])
     assert blind.error_rate(written @ [1, 1j], sent, QAM) < 0.002
+
+
+@pytest.mark.parametrize("seed", range(5, 15))
+def test_many_levels_do_not_stall_with_a_swollen_noise(seed):
+    rng, source = np.random.default_rng(seed), blind.pam(16)
+    sent, received = link(rng, source, 30_000, 0.05, np.insert(rng.normal(0, 0.15, 4), 2, 1))
+    assert blind.error_rate(blind.equalize(received, source).symbols[20:-20], sent, source) < 1e-3
+
+
+def test_a_strong_tone_beside_the_signal_is_notched_out(rng):
+    sent, received = link(rng, QAM)
+    found = blind.equalize(received + 4 * np.exp(0.7j * np.arange(len(sent))), QAM, taps=101)
+    assert blind.error_rate(found.symbols[60:-60], sent, QAM) < 0.01
+
+
+def test_a_tone_late_in_the_record_is_not_trusted(rng):
+    received = np.append(link(rng, blind.pam(2), 30_000, response=[1])[1], np.tile([1, -1], 35_000))
+    with pytest.warns(scantid.FitWarning):
+        assert not blind.equalize(received, blind.pam(2)).trusted
+
+
+def test_a_rare_level_is_not_taken_for_wild_samples(rng):
+    source = blind.Source([0, 1], [0.998, 0.002])
+    sent, received = link(rng, source, noise=0.01, response=[1])
+    assert_array_equal(blind.equalize(received, source).symbols, sent)
+
+
+def test_qpsk_from_its_angles_is_square_qam(rng):
+    source = blind.Source(np.exp(0.25j * np.pi * np.array([1, 3, 5, 7])))
+    sent, received = link(rng, source, noise=0.05)
+    assert blind.error_rate(blind.equalize(received, source).symbols[20:-20], sent, source) == 0

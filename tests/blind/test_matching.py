@@ -9,7 +9,7 @@ from scipy.special import expit
 
 import scantid
 from scantid import blind, cumulants
-from scantid._blocks import Team
+from scantid._team import Team
 from scantid.blind import _experts
 from scantid.blind._forms import Units
 from scantid.blind._inputs import Inputs

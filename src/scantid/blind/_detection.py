@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from scantid._arrays import Floats, as_count, as_finite_vector, as_number, check_choice, frozen
-from scantid._blocks import Team
 from scantid._errors import warn
 from scantid._kernels import trellis as kernel
+from scantid._team import Team
 from scantid.blind._decisions import Decisions
 from scantid.blind._inputs import branches
 from scantid.blind._recording import Recording, as_received

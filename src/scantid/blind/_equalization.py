@@ -8,11 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from scantid._arrays import Array, Floats, as_count, frozen
-from scantid._blocks import Team, check_finite, first_row, native, spread
+from scantid._blocks import check_finite, first_row, probe
 from scantid._errors import warn
+from scantid._team import Team
 from scantid.blind._decisions import Decisions
 from scantid.blind._equalizer import DOUBT, ROWS, Equalizer, Passes
-from scantid.blind._inversion import Inversion
+from scantid.blind._inversion import OUT_OF_RANGE, Inversion
 from scantid.blind._lock import doubt
 from scantid.blind._rails import Rails
 from scantid.blind._recording import as_received
@@ -99,7 +100,7 @@ def equalize(
             f"nonlinear_taps is {nonlinear_taps}; the limit is taps, and {MOST_NONLINEAR_TAPS}."
         )
     signal, nothing = _checked(received, rails, step), np.zeros(0)
-    centre, limit = _range(signal, rails.count)
+    centre, limit = _range(signal, rails)
     shape = Equalizer(
         source, int(taps), step, int(nonlinear_taps), centre, limit, nothing, nothing, nothing
     )
@@ -129,24 +130,27 @@ def equalize(
 def _checked(received: ArrayLike, rails: Rails, step: int) -> Array:
     signal = as_received(received, complex_ok=rails.count == 2)
     if rails.count == 2 and signal.dtype.kind != "c":
-        raise TypeError("received is real, but the source is QAM. Give I + 1j * Q.")
+        raise TypeError("received is real, but the source is QAM. Give both I and Q.")
     if len(signal) < step:
         raise ValueError(f"received has {len(signal)} samples, less than one symbol.")
     return signal
 
 
-def _range(signal: Array, parts: int) -> tuple[Floats, float]:
+def _range(signal: Array, rails: Rails) -> tuple[Floats, float]:
     """The centre of each part, and the distance from it past which a sample is wild."""
-    samples = native(signal[spread(0, len(signal), min(len(signal), 2048))])
+    samples = probe([signal], int(max(2048, min(40 / rails.source.probabilities.min(), 1e6))))[0]
     if not np.isfinite(samples).all():
         check_finite(signal, "received")
-    probe = np.sort(np.array([samples.real, samples.imag][:parts], np.float64))
-    tail = probe.shape[1] // 100
-    probe = probe[:, tail : probe.shape[1] - tail]
-    width = float((probe[:, -1] - probe[:, 0]).max())
+    inner = np.sort(np.array([samples.real, samples.imag][: rails.count], np.float64))
+    if np.abs(inner).max() > 1e300:
+        raise ValueError(OUT_OF_RANGE)
+    rarest = float(rails.source.probabilities[[0, -1]].min())
+    tail = int(inner.shape[1] * min(0.01, rarest / 3))
+    inner = inner[:, tail : inner.shape[1] - tail]
+    width = float((inner[:, -1] - inner[:, 0]).max())
     if not width and not first_row(signal, lambda piece: piece != samples[0]):
         raise ValueError("received is constant, so it says nothing about the symbols.")
-    return frozen(probe.mean(axis=1)), 2.5 * width or float(np.finfo(float).max)
+    return frozen(inner.mean(axis=1)), 2.5 * width or float(np.finfo(float).max)
 
 
 def _decided(passes: Passes, reason: str | None) -> Equalized:

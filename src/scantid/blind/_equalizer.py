@@ -10,9 +10,10 @@ from functools import cached_property
 import numpy as np
 
 from scantid._arrays import Array, Floats, Integers
-from scantid._blocks import LEAST_WORK, Record, Team, check_finite, cut, spread
+from scantid._blocks import LEAST_WORK, Record, check_finite, cut, spread
 from scantid._kernels import equalizer as kernel
 from scantid._kernels.tiles import Columns
+from scantid._team import Team
 from scantid.blind._rails import Rails
 from scantid.blind._sources import Source
 

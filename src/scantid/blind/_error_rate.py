@@ -36,7 +36,7 @@ def error_rate(decided: ArrayLike, sent: ArrayLike, source: Source) -> float:
     if not isinstance(source, Source):
         raise TypeError(f"source must be a Source, such as pam(4), not {type(source).__name__}.")
     rails = [np.real, np.imag] if source.levels.dtype.kind == "c" else [np.real]
-    alphabets = [np.unique(rail(source.levels)) for rail in rails]
+    alphabets = [_distinct(rail(source.levels)) for rail in rails]
     ours, theirs = (
         [
             _indices(rail(signal), name, levels)
@@ -47,11 +47,12 @@ def error_rate(decided: ArrayLike, sent: ArrayLike, source: Source) -> float:
             ("sent", _symbols(sent, "sent", source)),
         ]
     )
-    # Sorted levels reverse under a mirror, for complex ones under that of both rails.
-    offsets, chances = source.levels - source.levels.mean(), source.probabilities
-    mirrored = np.allclose(offsets, -offsets[::-1], 0, 1e-6 * np.abs(offsets).max())
-    mirrored &= np.allclose(chances, chances[::-1])
-    swappable = len(rails) == 2 and np.array_equal(alphabets[0], alphabets[1])
+    chances = source.probabilities
+    mirrored = (len(rails) == 2 or np.allclose(chances, chances[::-1])) and all(
+        np.allclose(each - each[0], each[-1] - each[::-1], 0, 1e-6 * np.ptp(each))
+        for each in alphabets
+    )
+    swappable = len(rails) == 2 and len(alphabets[0]) == len(alphabets[1])
     rates = []
     for order in [theirs, theirs[::-1]][: 1 + swappable]:
         options = [
@@ -105,3 +106,9 @@ def _alignments(
         )
         overlap = np.minimum(len(head), len(other) + delays) - np.maximum(delays, 0)
         yield int(delays[(fft.irfft(spectrum)[delays].round() / overlap).argmax()]), truth
+
+
+def _distinct(values: Array) -> Array:
+    """Ascending, and one of any that differ only by rounding."""
+    ordered = np.sort(values)
+    return np.asarray(ordered[np.diff(ordered, prepend=-np.inf) > 1e-9 * np.ptp(ordered)])

@@ -6,11 +6,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from scantid._arrays import Array, Floats, Seed
-from scantid._blocks import Team, native
+from scantid._blocks import native
+from scantid._team import Team
 from scantid.blind import _exact
 from scantid.blind._baum_welch import Population, refine
 from scantid.blind._inputs import Inputs
-from scantid.blind._matching import checked_signal, inputs_for, probe
+from scantid.blind._matching import checked_signal, inputs_for, quantiles_of
 from scantid.blind._models import Model, check_model
 from scantid.blind._recording import Recording
 from scantid.blind._result import ChannelFit, channel_fit
@@ -68,7 +69,7 @@ def identify(
 
     with Team(workers, progress) as team:
         measured = Measured.of(signal, model.taps - 1, team)
-        quantiles = probe(signal)  # unlike the moments, these ignore wild samples
+        quantiles = quantiles_of(signal)  # unlike the moments, these ignore wild samples
         centre, scale = float(quantiles.mean()), float(quantiles.std()) or measured.scale
         whole = Recording(signal, source, model.taps, team)
         sizes = 1024, 2048, max(8192, 16 * whole.branches)

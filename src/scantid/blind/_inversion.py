@@ -16,6 +16,8 @@ from scantid._linalg import definite
 from scantid.blind._equalizer import LOGLIK, POWER, SQUARES, Passes
 from scantid.blind._lock import doubt
 
+OUT_OF_RANGE = "received is too large or small for products of its samples. Rescale it."
+
 
 class Inversion:
     """The terms of a part of the record, whitened once."""
@@ -23,10 +25,8 @@ class Inversion:
     def __init__(self, part: Passes) -> None:
         self.part, self.shape, self.gram = part, part.shape, part.gram()
         diagonal = self.gram.diagonal()
-        if not np.all(diagonal < 1e290) or 0 < diagonal[diagonal > 0].min(initial=1) < 1e-290:
-            raise ValueError(
-                "received is too large or small for products of its samples. Rescale it."
-            )
+        if not np.all(diagonal < 1e290) or not diagonal[: len(self.shape.offsets)].max() > 1e-290:
+            raise ValueError(OUT_OF_RANGE)
         # Oversampled or noiseless signals leave some directions empty.
         floor = diagonal.copy()
         floor[: len(self.shape.offsets)] = diagonal[: len(self.shape.offsets)].mean()
@@ -37,7 +37,7 @@ class Inversion:
 
     def search(self) -> Floats:
         """A filter for each rail: the first that locks or, failing that, the most likely."""
-        first = self._best([], self._grown())
+        first = self._best([], self._first_starts())
         if self.part.rails.count == 1:
             return first[None]
         return np.array([first, self._best([first], self._second_starts(first))])
@@ -70,9 +70,7 @@ class Inversion:
         best, height = np.zeros(0), -math.inf
         for start in starts:
             signs = [1] if self.part.rails.symmetric else [1, -1]
-            finished = [
-                self.finish(self.part, self._filter(sign * start), 60, 1e-4) for sign in signs
-            ]
+            finished = [self._settled(sign * start) for sign in signs]
             found, loglik = max(finished, key=lambda each: each[1])
             symbols, _, heads = self.part.decide(np.array([*others, found[0]]))
             if doubt(self.part, symbols, heads) is None:
@@ -81,11 +79,29 @@ class Inversion:
                 best, height = found[0], loglik
         return best
 
-    def _filter(self, weights: Floats) -> Floats:
-        """From weights with a unit output, and a noise about as wide as the levels' spacing."""
+    def _settled(self, weights: Floats) -> tuple[Floats, float]:
+        """Finish from weights with a unit output, and a noise narrower than the levels' spacing."""
         variance = min(0.1, float(np.diff(self.part.rails.values).min() / 3) ** 2)
         gain = 1 / (1 + variance)
-        return np.append(weights * math.sqrt(gain), [gain, variance])[None]
+        found = self.finish(
+            self.part, np.append(weights * math.sqrt(gain), [gain, variance])[None], 60, 1e-4
+        )
+        if found[0][0, -1] <= variance:
+            return found
+        # A noise that has swollen can stay so, even once the filter has opened the eye.
+        again = self.finish(self.part, np.append(found[0][0, :-1], variance / 2)[None], 60, 1e-4)
+        return max(found, again, key=lambda each: each[1])
+
+    def _first_starts(self) -> Iterator[Floats]:
+        """Filters grown from a single tap; then a whitening one, which a strong tone cannot hold."""
+        yield from self._grown()
+        used = self.shape._central(min(self.shape.taps, 255))
+        values, vectors = np.linalg.eigh(self._cov[np.ix_(used, used)])
+        centre, weights = used.searchsorted(self.shape._central(1)[0]), np.zeros(self.part.terms)
+        weights[used] = vectors @ (
+            vectors[centre] / np.sqrt(values.clip(1e-9 * values[-1] + 1e-300))
+        )
+        yield self._opened(used, weights, None, 0)
 
     def _grown(
         self, weights: Floats | None = None, avoid: Floats | None = None

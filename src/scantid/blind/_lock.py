@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from scantid._arrays import Floats
+from scantid._blocks import spread
 from scantid.blind._equalizer import EYE, ROWS, Passes
 
 LEAST_EYE = 0.2
@@ -16,24 +17,26 @@ def doubt(passes: Passes, symbols: Floats, heads: Floats) -> str | None:
     rows = np.maximum(heads[..., ROWS], 1)
     eyes, parts = heads[..., EYE].sum(axis=0) / rows.sum(axis=0), heads[..., EYE] / rows
     if heads[:, 0, ROWS].sum() < 0.5 * passes.count:
-        return "most symbols touch a wild sample; is the gain that of the first record?"
+        return "most symbols touch a wild sample, as when the gain has changed"
     if not eyes.min() >= LEAST_EYE:
         return f"the eye is closed (its opening is {eyes.min():.2f}; a lock needs {LEAST_EYE})"
     if np.any(parts < eyes / 2 - 2 / np.sqrt(rows)):
         return "the eye closes in part of the record, as when the carrier, clock or channel drifts"
 
-    source, probe = passes.rails.source, symbols[:PROBE].T
+    source, length = passes.rails.source, min(len(symbols), PROBE) // 16
     sampled = symbols[:: -(-len(symbols) // PROBE)].T
+    runs = spread(0, len(symbols), 16, length)[:, None] + np.arange(length)
+    probe = (symbols[runs.ravel()] if len(symbols) > 2 * PROBE else symbols).T
     for rail in sampled:
         shares = np.bincount(source.levels.searchsorted(rail), minlength=len(source.levels)) / len(
             rail
         )
         room = 0.25 * source.probabilities + 4 * np.sqrt(source.probabilities / len(rail))
         if np.any(np.abs(shares - source.probabilities) > room):
-            return "the levels do not occur as often as the source says; is it the right alphabet?"
+            return "the levels do not occur as often as the source says, so it may be the wrong one"
     reach = max(32, passes.shape.taps // passes.shape.samples_per_symbol)
     if _correlation(probe - source._cumulants()[0], reach) > 0.06 + 4 / np.sqrt(probe.shape[1]):
-        return "the decisions are correlated, as for a tone, the wrong alphabet or symbol rate"
+        return "the decisions are correlated, as for a tone, a short test pattern, or the wrong alphabet"
     return None
 
 

@@ -11,8 +11,9 @@ from numpy.polynomial import chebyshev
 from numpy.typing import ArrayLike
 
 from scantid._arrays import Array, Floats, Seed, as_count, as_flag, check_choice
-from scantid._blocks import Team, native, spread
+from scantid._blocks import probe
 from scantid._errors import NotIdentifiableError
+from scantid._team import Team
 from scantid.blind import _exact
 from scantid.blind._baum_welch import noise_alone
 from scantid.blind._experts import Tangents, first_networks
@@ -99,7 +100,7 @@ def match_cumulants(
 
     with Team(workers, progress) as team:
         measured = Measured.of(signal, reach, team)
-        quantiles = (probe(signal) - measured.centre) / measured.scale
+        quantiles = (quantiles_of(signal) - measured.centre) / measured.scale
         rough, fine = (inputs_for(source, model.taps, count) for count in (4096, 65_536))
         if method == "exact":
             filters = _exact.first_filters(
@@ -138,9 +139,9 @@ def checked_signal(received: ArrayLike, model: Model) -> Array:
     return signal
 
 
-def probe(signal: Array) -> Floats:
+def quantiles_of(signal: Array) -> Floats:
     """256 quantiles of the signal."""
-    samples = np.sort(native(signal[spread(0, len(signal), min(len(signal), 8192))]))
+    samples = np.sort(probe([signal], 8192)[0])
     return np.asarray(samples[(2 * np.arange(256) + 1) * len(samples) // 512], np.float64)
 
 

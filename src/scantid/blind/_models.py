@@ -94,7 +94,7 @@ class Hammerstein(_Model):
         return _cascade(inputs, 1, 15 if degree == 12 else degree)
 
     def _search_form(self, inputs: Inputs, degree: int) -> Cascade:
-        return self._form(inputs, 1 if degree <= 4 else degree)
+        return self._form(inputs, degree if degree > 8 else degree - 3)
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,22 +30,7 @@ class Rails:
             )
         rails = cls(source, 1)
         if source.levels.dtype.kind == "c":
-            axis = np.unique(source.levels.real)
-            grid = (
-                (axis[:, None] + 1j * axis).ravel()
-                if len(axis) ** 2 == len(source.levels)
-                else None
-            )
-            square = grid is not None and len(axis) > 1 and np.allclose(grid, source.levels, atol=0)
-            chances = source.probabilities.reshape(len(axis), -1).sum(axis=1) if square else axis
-            if not square or not np.allclose(
-                np.outer(chances, chances).ravel(), source.probabilities
-            ):
-                raise ValueError(
-                    "Of complex alphabets, equalize takes only square QAM, whose I and Q are "
-                    "independent and alike. PSK, APSK and cross QAM are not supported."
-                )
-            rails = cls(Source(axis, chances), 2)
+            rails = cls(_axis(source), 2)
         if len(rails.source.levels) > MOST_LEVELS:
             raise ValueError(f"equalize takes at most {MOST_LEVELS} levels on a rail.")
         _, variance, _, fourth = rails.source._cumulants()
@@ -70,3 +56,22 @@ class Rails:
     def slicer(self) -> Slicer:
         """For the kernels."""
         return Slicer(self.values, np.log2(self.source.probabilities), np.diff(self.values).min())
+
+
+def _axis(source: Source) -> Source:
+    """One rail of square QAM."""
+    side, size = math.isqrt(len(source.levels)), np.abs(source.levels).max()
+    order = np.lexsort((source.levels.imag, (source.levels.real / size).round(9)))
+    if side * side == len(order):
+        grid, chances = (
+            each[order].reshape(side, side) for each in (source.levels, source.probabilities)
+        )
+        axis, shares = grid[:, 0].real, chances.sum(axis=1)
+        if np.allclose(grid, axis[:, None] + 1j * axis, 0, 1e-9 * size) and np.allclose(
+            chances, np.outer(shares, shares)
+        ):
+            return Source(axis, shares)
+    raise ValueError(
+        "Of complex alphabets, equalize takes only square QAM, whose I and Q are independent and "
+        "alike: not PSK, APSK or cross QAM. For QPSK at any angle, use qam(4)."
+    )

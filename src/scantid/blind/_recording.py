@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from scantid._arrays import Array, Floats, Integers, as_vector
-from scantid._blocks import Record, Team, check_finite, cut, native, spread
+from scantid._blocks import Record, check_finite, cut, gather, spread
 from scantid._kernels import trellis as kernel
+from scantid._team import Team
 from scantid.blind._sources import Source
 
 WINDOWS = 16  # that the widest vector runs at once
@@ -20,7 +21,9 @@ def as_received(received: Any, *, complex_ok: bool = False) -> Array:
     """The user's signal as a vector."""
     signal = as_vector(received, "received", complex_ok=True)
     if signal.dtype.kind == "c" and not complex_ok:
-        raise TypeError("received is complex, but the source is real. Use equalize with qam.")
+        raise TypeError(
+            "received is complex, but the source is real. Give its real part, or use qam."
+        )
     if not len(signal):
         raise ValueError("received is empty.")
     return signal
@@ -73,8 +76,8 @@ class Recording:
         )
         windows = max(1, min(windows, count // 32))
         core = count // windows
-        rows = (spread(0, len(self), windows, core)[:, None] + np.arange(core)).ravel()
-        samples = (native(self.samples[rows]).astype(np.float64) - centre) / scale
+        (samples,) = gather([self.samples], spread(0, len(self), windows, core), core)
+        samples = (samples.astype(np.float64) - centre) / scale
         return Recording(samples, self.source, self.taps, self._team, core)
 
     def expect(self, means: Floats, noises: Floats) -> Expectation:

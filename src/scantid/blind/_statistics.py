@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from scantid._arrays import Array, Floats, Integers
-from scantid._blocks import Team
+from scantid._team import Team
 from scantid.blind._forms import Cascade, Form
 from scantid.blind._inputs import Inputs
 from scantid.blind._sources import Source

@@ -21,7 +21,8 @@ def add_source(group: argparse._ArgumentGroup, examples: str) -> None:
 
 def source_of(options: argparse.Namespace) -> blind.Source:
     """The source that the options name."""
-    if named := re.fullmatch(r"(\d*)-?(pam|qam)-?(\d*)", options.source.lower()):
+    name = {"bpsk": "pam2", "qpsk": "qam4"}.get(options.source.lower(), options.source.lower())
+    if named := re.fullmatch(r"(\d*)-?(pam|qam)-?(\d*)", name):
         make = blind.pam if named[2] == "pam" else blind.qam
         return blind.Source(make(int(named[1] + named[3] or 0)).levels, options.probabilities)
     try:

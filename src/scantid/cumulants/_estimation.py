@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from scantid._arrays import Array, Floats, Integers, as_count, as_flag, as_number, as_vector, frozen
-from scantid._blocks import Team
+from scantid._team import Team
 from scantid.cumulants._combination import Moments, Signs, tabulate
 from scantid.cumulants._passes import Batches, Passes
 from scantid.cumulants._region import Region

@@ -9,8 +9,9 @@ from typing import Any, NoReturn
 import numpy as np
 
 from scantid._arrays import Array, Floats, Integers
-from scantid._blocks import Record, Team, check_finite, cut, first_row
+from scantid._blocks import Record, check_finite, cut, first_row
 from scantid._kernels.moments import Signal, offsets
+from scantid._team import Team
 from scantid.cumulants._region import Region
 
 FFT_FROM = 600  # the lag from which an FFT finds second moments sooner

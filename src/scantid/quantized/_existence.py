@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from scantid._arrays import Floats, Integers
-from scantid._blocks import Team, native, spread
+from scantid._blocks import native, spread
 from scantid._kernels import likelihood as kernel
 from scantid._kernels.tiles import Columns
 from scantid._lags import as_regressors
+from scantid._team import Team
 from scantid.quantized._observations import Observations
 from scantid.quantized._sensors import Comparator
 
@@ -65,7 +66,7 @@ def is_effective(
             fresh = []
             for direction in directions:
                 found: list[Floats] = []
-                record.run(team, worst, blocks, found.append, direction)
+                record.run(team, worst, blocks, found.append, direction, here=True)
                 margins, rows = np.concatenate(found, axis=1)
                 rows = rows[np.argsort(margins)].astype(np.int64)
                 rows = rows[~np.isin(rows, chosen)][:batch]

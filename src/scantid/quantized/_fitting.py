@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from scantid._arrays import Floats, as_count, as_finite_vector, as_number, check_choice
-from scantid._blocks import Team
 from scantid._errors import NoFiniteEstimateError, NotIdentifiableError, warn
 from scantid._kernels.likelihood import FISHER, SCORE
 from scantid._lags import as_regressors
 from scantid._linalg import Cholesky
+from scantid._team import Team
 from scantid.quantized import _em
 from scantid.quantized._constraints import Region
 from scantid.quantized._coordinates import Coordinates, ScaledCoordinates

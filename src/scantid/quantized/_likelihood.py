@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from scantid._arrays import Floats, as_finite_vector
-from scantid._blocks import Team
 from scantid._kernels import likelihood as kernel
 from scantid._lags import as_regressors
+from scantid._team import Team
 from scantid.quantized._coordinates import Coordinates
 from scantid.quantized._objective import Objective, Point
 from scantid.quantized._observations import Observations

@@ -10,10 +10,11 @@ from typing import Any, NoReturn
 import numpy as np
 
 from scantid._arrays import Array, Floats, Integers, as_vector
-from scantid._blocks import Record, Team, cut, first_row, native, spread
+from scantid._blocks import Record, cut, first_row, probe, spread
 from scantid._kernels import likelihood as kernel
 from scantid._kernels.tiles import Columns
 from scantid._lags import Lags
+from scantid._team import Team
 from scantid.quantized._wiring import Wiring
 
 MOST_GATHERED = 1 << 21  # samples of a subsample that has to be copied
@@ -219,12 +220,11 @@ class Sample:
 
 def _quartiles(signals: Sequence[Array]) -> tuple[Floats, Floats]:
     """A centre and a spread for each signal, from a few samples, whatever outliers there are."""
-    rows = spread(0, len(signals[0]), min(len(signals[0]), 63))
-    probe = np.column_stack([native(signal[rows]) for signal in signals]).astype(np.float64)
-    finite = np.isfinite(probe)
-    probe[~finite] = np.nan
-    probe.sort(axis=0)
-    counts, columns = finite.sum(0), np.arange(probe.shape[1])
-    probe[0, counts == 0] = 0
-    low, high = probe[counts // 4, columns], probe[counts * 3 // 4, columns]
+    samples = np.column_stack(probe(signals, 63)).astype(np.float64)
+    finite = np.isfinite(samples)
+    samples[~finite] = np.nan
+    samples.sort(axis=0)
+    counts, columns = finite.sum(0), np.arange(samples.shape[1])
+    samples[0, counts == 0] = 0
+    low, high = samples[counts // 4, columns], samples[counts * 3 // 4, columns]
     return low / 2 + high / 2, (high - low) / 1.35

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from scantid._arrays import Floats, as_count
-from scantid._blocks import Team
 from scantid._errors import NotIdentifiableError
 from scantid._lags import Lags, lags
 from scantid._linalg import Cholesky
+from scantid._team import Team
 from scantid.quantized._coordinates import Coordinates
 from scantid.quantized._estimation import Estimate
 from scantid.quantized._fitting import NEWTON_STEPS, fit

@@ -1,0 +1,123 @@
+"""The threads and the progress bar of one call."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+
+from scantid._arrays import as_count
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+Result = TypeVar("Result")
+
+
+def default_workers() -> int:
+    """The CPUs that this process may really use, capped by ``OMP_NUM_THREADS``."""
+    limits = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()]
+    setting = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+    limits += [int(setting) if setting.isdecimal() else None, _QUOTA]
+    return min((limit for limit in limits if limit), default=1)
+
+
+def _container_quota() -> int | None:
+    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        try:
+            words = " ".join(Path("/sys/fs/cgroup", name).read_text() for name in files).split()
+            return max(-(-int(words[0]) // int(words[1])), 0)
+        except (OSError, ValueError):  # no such control group, or no limit
+            continue
+    return None
+
+
+_QUOTA = _container_quota()
+
+
+class Team:
+    """A pool that lives as long as one call. The calling thread is one of the workers."""
+
+    def __init__(self, workers: int | None = None, progress: bool = False) -> None:
+        self._workers = None if workers is None else as_count(workers, "workers")
+        self._progress = progress
+        self._pool: Executor | None = None
+        self._bar: Any = None
+        self._resources = ExitStack()
+
+    def __enter__(self) -> Self:
+        if self._progress:
+            from tqdm.auto import tqdm
+
+            quiet = type("tqdm", (tqdm,), {"monitor_interval": 0})  # its monitor would outlive us
+            bar = quiet(total=0, unit="block", desc="scantid", leave=False)
+            self._bar = self._resources.enter_context(bar)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._resources.close()
+
+    @property
+    def workers(self) -> int:
+        """How many threads may work at once."""
+        if self._workers is None:
+            self._workers = default_workers()
+        return self._workers
+
+    def run(
+        self, task: Callable[[Any], Result], items: Sequence[Any], take: Callable[[Result], object]
+    ) -> None:
+        """Run `task` on every item, and hand the results to `take` in the items' order."""
+        if self._bar is not None:
+            self._bar.total += len(items)
+            take = self._counting(take)
+        if len(items) == 1 or self.workers == 1:
+            for item in items:
+                take(task(item))
+            return
+
+        tickets, lock = itertools.count(), threading.Lock()
+        waiting: dict[int, Result] = {}
+        due, failed = 0, False
+
+        def work() -> None:
+            nonlocal due, failed
+            try:
+                while not failed and (ticket := next(tickets)) < len(items):
+                    waiting[ticket] = task(items[ticket])
+                    with lock:
+                        while due in waiting:
+                            take(waiting.pop(due))
+                            due += 1
+            except BaseException:
+                failed = True
+                raise
+
+        try:
+            helpers = [self._threads().submit(work) for _ in items[1 : self.workers]]
+            work()
+            for helper in helpers:
+                if not helper.cancel():
+                    helper.result()
+        finally:
+            failed = True
+
+    def map(self, task: Callable[[Any], Result], items: Sequence[Any]) -> list[Result]:
+        """The results of `task` on every item."""
+        results: list[Result] = []
+        self.run(task, items, results.append)
+        return results
+
+    def _threads(self) -> Executor:
+        if self._pool is None:
+            from concurrent.futures import ThreadPoolExecutor
+
+            self._pool = self._resources.enter_context(ThreadPoolExecutor(self.workers - 1))
+        return self._pool
+
+    def _counting(self, take: Callable[[Result], object]) -> Callable[[Result], object]:
+        return lambda result: (take(result), self._bar.update())

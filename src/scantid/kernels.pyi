@@ -1,0 +1,1 @@
+# Its functions are for C callers only: see kernels.pxd.

@@ -1,0 +1,105 @@
+"""Dask arrays, on a cluster of two worker processes."""
+
+import os
+import threading
+
+import dask.array as da
+import numpy as np
+import pytest
+from dask.distributed import Client
+from numpy.testing import assert_allclose
+
+from scantid import blind, cumulants, lags
+from scantid import quantized as qz
+
+SENSOR = qz.Comparator("below", 0.5, 1.0, 0.1)
+CHUNK, CHUNKS = 2_000_000, 12
+
+
+@pytest.fixture(scope="module")
+def client():
+    with Client(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+    ) as client:
+        yield client
+
+
+def made_on_the_workers():
+    u = da.random.default_rng(0).standard_normal(CHUNK * CHUNKS, chunks=CHUNK)
+    return u, u.map_blocks(
+        lambda x: qz.simulate(lags(x, 2), [1, -0.5], SENSOR, rng=1), dtype=np.uint8
+    )
+
+
+def traffic(client):
+    """Bytes that each worker has sent to the others or to this process."""
+    return np.array(
+        list(client.run(lambda dask_worker: dask_worker.transfer_outgoing_bytes_total).values())
+    )
+
+
+def test_the_record_stays_where_it_is(client):
+    u, bits = client.persist(made_on_the_workers())
+    u.sum().compute(), bits.sum().compute()
+    before = traffic(client)
+    fit, found = qz.fit(lags(u, 2), bits, SENSOR), cumulants.estimate(u, 4, 3)
+    assert (traffic(client) - before).sum() < 0.15 * u.nbytes
+    held = client.run(lambda dask_worker: dask_worker.state.nbytes).values()
+    assert max(held) < 0.8 * (u.nbytes + bits.nbytes)
+    u, bits = u.compute(), bits.compute()
+    assert_allclose(fit.theta, qz.fit(lags(u, 2), bits, SENSOR).theta, atol=2e-6)
+    assert_allclose(found.values, cumulants.estimate(u, 4, 3).values, atol=1e-12)
+
+
+def test_a_worker_that_dies_in_mid_fit_changes_nothing(client, monkeypatch):
+    from scantid._cluster import Chunks
+
+    u, bits = client.persist(made_on_the_workers())
+    expected, pids = qz.fit(lags(u, 2), bits, SENSOR), client.run(os.getpid)
+    calls, killer, send = [], threading.Timer(0.005, os.kill, [min(pids.values()), 9]), Chunks.map
+
+    def killing(self, jobs):
+        calls.append(len(jobs))
+        if len(calls) == 5:
+            killer.start()
+        return send(self, jobs)
+
+    monkeypatch.setattr(Chunks, "map", killing)
+    fit = qz.fit(lags(u, 2), bits, SENSOR)
+    killer.join()
+    client.wait_for_workers(2)
+    assert min(pids.values()) not in client.run(os.getpid).values()
+    assert fit.theta.tolist() == expected.theta.tolist()
+
+
+@pytest.mark.parametrize("chunks", [7001, ((1, 0, 29_999, 3, 29_997), 1)])
+def test_any_chunking_gives_the_same_answers(rng, chunks):
+    u = rng.normal(size=(60_000, 2)).astype(">f4")
+    bits, spread = (
+        qz.simulate(lags(u, 3), rng.normal(size=6), SENSOR, rng=rng),
+        da.from_array(u, chunks),
+    )
+    for readings in (bits, da.from_array(bits, 25_000)):
+        fit = qz.fit(lags(spread, 3, delay=0), readings, SENSOR)
+        assert_allclose(fit.theta, qz.fit(lags(u, 3), bits, SENSOR).theta, atol=2e-6)
+    assert_allclose(fit.predict_proba(lags(spread, 3)), fit.predict_proba(lags(u, 3)))
+    for options in ({}, {"segment": 500, "overlap": 0.3}):
+        assert_allclose(
+            cumulants.estimate(spread[:, 0], 3, 4, **options).values,
+            cumulants.estimate(u[:, 0], 3, 4, **options).values,
+            atol=1e-12,
+        )
+    u[41_234, 1] = np.inf
+    with pytest.raises(ValueError, match="row 41234"):
+        qz.fit(lags(da.from_array(u, chunks), 3), bits, SENSOR)
+
+
+def test_blind_methods_take_a_dask_array(client, rng):
+    source = blind.pam(4)
+    sent = rng.choice(source.levels, 60_000)
+    received = np.convolve(sent, [1, 0.4])[:60_000] + rng.normal(0, 0.1, 60_000)
+    spread = da.from_array(received, 17_000)
+    fit = blind.identify(spread, source, blind.Linear(2))
+    assert_allclose(fit.loglik, blind.identify(received, source, blind.Linear(2)).loglik, rtol=1e-9)
+    for found in (fit.equalize(spread), blind.equalize(spread, source)):
+        assert blind.error_rate(found.symbols, sent, source) < 1e-4
