@@ -13,10 +13,12 @@ def measure(benchmark):
     """Record the median warm time of call(), times scale, with error(result) beside it."""
 
     def run(group, name, call, error=None, scale=1):
-        call()
-        began = time.perf_counter()
-        call()
-        rounds = min(max(3, int(0.6 / (time.perf_counter() - began))), 100)
+        for _ in range(2):  # the first call may compile
+            began = time.perf_counter()
+            call()
+            if (taken := time.perf_counter() - began) > 2.5 and scale < 1:
+                break
+        rounds = 1 if taken > 2.5 and scale < 1 else min(max(3, int(0.6 / taken)), 100)
         time.sleep(0.2)  # lets the last peer's threads stop spinning
         benchmark.group, benchmark.name = group, name
         result = benchmark.pedantic(call, rounds=rounds)

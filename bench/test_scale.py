@@ -1,9 +1,15 @@
 """Long records, workers, a cluster, imports and files."""
 
+import compileall
+import importlib.util
 import os
+import pkgutil
+import shutil
 import subprocess
 import sys
 from argparse import Namespace
+from pathlib import Path
+from unittest import mock
 
 import dask.array as da
 import numpy as np
@@ -11,6 +17,7 @@ import pandas as pd
 import pytest
 from dask.distributed import Client, wait
 
+import scantid
 from scantid import blind, cumulants, lags
 from scantid import quantized as qz
 from scantid.cli._files import open_file
@@ -70,11 +77,15 @@ def test_time_per_sample(measure, on_disk, name, n):
     measure(f"{name}, per 1e7 samples", f"N = {n}", call, scale=1e7 / count)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def on_a_cluster():
-    with Client(
-        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
-    ) as client:
+    # Starting a cluster sets OMP_NUM_THREADS=1 in this process too.
+    with (
+        mock.patch.dict(os.environ),
+        Client(
+            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+        ) as client,
+    ):
         x = da.arange(20, chunks=1).map_blocks(
             lambda k: signal(k[0]), dtype=np.int16, chunks=(PIECE,)
         )
@@ -86,24 +97,29 @@ def on_a_cluster():
 @pytest.mark.parametrize("where", ["threads", "two worker processes"])
 def test_cluster(measure, on_a_cluster, where):
     arrays = da.compute(*on_a_cluster) if where == "threads" else on_a_cluster
-    measure("fit, 16 taps, N = 200,000,000", where, lambda: CALLS["fit, 16 taps"](*arrays))
+    measure(
+        "fit, 16 taps, N = 200,000,000", where, lambda: CALLS["fit, 16 taps"](*arrays, workers=2)
+    )
 
 
 @pytest.mark.parametrize(
     "modules", ["numpy", "scantid", "scantid.quantized, scantid.cumulants, scantid.blind"]
 )
-def test_import(measure, modules):
-    """An editable install is told not to run its build first."""
-    environment = os.environ | {
-        "MESONPY_EDITABLE_SKIP": os.path.dirname(
-            sys.modules["scantid._kernels.isa"].__file__
-        ).rpartition("/src/")[0]
-    }
+def test_import(measure, modules, tmp_path):
+    """From a copy of the package, since an editable install would run its build first."""
+    for module in pkgutil.walk_packages(scantid.__path__, "scantid."):
+        origin = Path(importlib.util.find_spec(module.name).origin)
+        folder = tmp_path.joinpath(*module.name.split(".")[: None if module.ispkg else -1])
+        folder.mkdir(parents=True, exist_ok=True)
+        shutil.copy(origin, folder)
+    shutil.copy(scantid.__file__, tmp_path / "scantid")
+    compileall.compile_dir(tmp_path, quiet=1)
+    environment = os.environ | {"PYTHONPATH": f"{tmp_path}:{Path(np.__file__).parents[1]}"}
     measure(
         "python -c import ...",
         modules,
         lambda: subprocess.run(
-            [sys.executable, "-c", f"import {modules}"], env=environment, check=True
+            [sys.executable, "-S", "-c", f"import {modules}"], env=environment, check=True
         ),
     )
 
@@ -127,7 +143,11 @@ def test_reading(measure, table, who):
         if who.startswith("pandas"):
             return pd.read_csv(table, usecols=["drive", "bit"])["bit"]
         options = Namespace(
-            file=str(table), decimal=None, skip_lines=None, ignore_time="ignore" in who
+            file=str(table),
+            decimal=None,
+            workers=None,
+            skip_lines=None,
+            ignore_time="ignore" in who,
         )
         with open_file(options, ["drive", "bit"]) as columns:
             return columns[1]

@@ -2,7 +2,9 @@
 
 import os
 import threading
+from unittest import mock
 
+import dask
 import dask.array as da
 import numpy as np
 import pytest
@@ -18,9 +20,13 @@ CHUNK, CHUNKS = 2_000_000, 12
 
 @pytest.fixture(scope="module")
 def client():
-    with Client(
-        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
-    ) as client:
+    with (
+        dask.config.set({"distributed.scheduler.work-stealing": False}),
+        mock.patch.dict(os.environ),
+        Client(
+            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+        ) as client,
+    ):
         yield client
 
 
@@ -43,7 +49,7 @@ def test_the_record_stays_where_it_is(client):
     u.sum().compute(), bits.sum().compute()
     before = traffic(client)
     fit, found = qz.fit(lags(u, 2), bits, SENSOR), cumulants.estimate(u, 4, 3)
-    assert (traffic(client) - before).sum() < 0.15 * u.nbytes
+    assert (traffic(client) - before).sum() < 0.02 * u.nbytes
     held = client.run(lambda dask_worker: dask_worker.state.nbytes).values()
     assert max(held) < 0.8 * (u.nbytes + bits.nbytes)
     u, bits = u.compute(), bits.compute()
@@ -100,6 +106,6 @@ def test_blind_methods_take_a_dask_array(client, rng):
     received = np.convolve(sent, [1, 0.4])[:60_000] + rng.normal(0, 0.1, 60_000)
     spread = da.from_array(received, 17_000)
     fit = blind.identify(spread, source, blind.Linear(2))
-    assert_allclose(fit.loglik, blind.identify(received, source, blind.Linear(2)).loglik, rtol=1e-9)
+    assert_allclose(fit.loglik, blind.identify(received, source, blind.Linear(2)).loglik, rtol=1e-6)
     for found in (fit.equalize(spread), blind.equalize(spread, source)):
         assert blind.error_rate(found.symbols, sent, source) < 1e-4

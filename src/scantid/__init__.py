@@ -1,10 +1,12 @@
 """System identification from scant observations.
 
-`scantid.quantized` finds FIR taps from a coarse, faulty sensor.
+`scantid.quantized` finds FIR taps from a coarse, faulty sensor. `scantid.blind` finds a channel
+and its symbols from its output alone. `scantid.cumulants` estimates higher-order statistics.
 """
 
 from scantid._errors import FitWarning, NoFiniteEstimateError, NotIdentifiableError
 from scantid._lags import Lags, lags
+from scantid._saved import load
 
-__all__ = ["FitWarning", "Lags", "NoFiniteEstimateError", "NotIdentifiableError", "lags"]
+__all__ = ["FitWarning", "Lags", "NoFiniteEstimateError", "NotIdentifiableError", "lags", "load"]
 __version__ = "0.1.0.dev0"

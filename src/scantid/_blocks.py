@@ -96,9 +96,14 @@ class Record(Generic[Opened]):
         self, start: int, stop: int, cost: float, *, least: int = 1, share: bool = True
     ) -> Integers:
         """Blocks of shape (count, 1, 2), each one run of rows."""
-        return cut(start, stop, cost, least=least, most=MOST_SAMPLES // self.width, share=share)[
-            :, None
-        ]
+        runs = cut(start, stop, cost, least=least, most=MOST_SAMPLES // self.width, share=share)
+        return self.aligned(runs, 1)[:, None]
+
+    def aligned(self, runs: Integers, multiple: int) -> Integers:
+        """Consecutive runs, cut again where chunks end, so that only the overlap travels."""
+        return (
+            runs if self._chunks is None or not len(runs) else self._chunks.aligned(runs, multiple)
+        )
 
     def open(self, start: int, stop: int) -> Opened:
         """The arrays, or enough of them for these rows."""
@@ -132,6 +137,7 @@ class Record(Generic[Opened]):
 
             team.run(on_block, blocks, take)  # type: ignore[arg-type]
             return
+        blocks = [block[rows] for block in blocks for rows in self._chunks.group(block[:, 0])]
         groups = [blocks[rows] for rows in self._chunks.group(np.array([b[0, 0] for b in blocks]))]
         jobs = [
             (

@@ -32,8 +32,19 @@ class Chunks:
         spread = [k for k, chunks in enumerate(self._chunks) if chunks is not None]
         self._leader = self._edges[max(spread, key=lambda k: self._arrays[k].nbytes)]
 
+    def aligned(self, runs: Integers, multiple: int) -> Integers:
+        """Consecutive runs, cut again at the first `multiple` of rows into each chunk."""
+        starts, stop = runs[:, 0], runs[-1, 1]
+        edges = self._leader[(self._leader > starts[0]) & (self._leader < stop)]
+        owners = starts.searchsorted(edges, "right") - 1
+        cuts = np.minimum(edges + (starts[owners] - edges) % multiple, runs[owners, 1])
+        bounds = np.unique(np.concatenate([starts, cuts, [stop]]))
+        return np.column_stack([bounds[:-1], bounds[1:]])
+
     def group(self, starts: Integers) -> list[slice]:
         """Ascending rows, split by the chunk of the largest array that holds them."""
+        if len(starts) == 1:
+            return [slice(1)]
         cuts = np.unique(np.searchsorted(starts, self._leader)).tolist()
         return [slice(*pair) for pair in itertools.pairwise(cuts)]
 
@@ -58,7 +69,8 @@ class Chunks:
         if chunks is None:
             return [(start, np.asarray(self._arrays[k][start:stop]))]
         for i in range(
-            edges.searchsorted(start, "right") - 1, min(edges.searchsorted(stop), len(chunks))
+            int(edges.searchsorted(start, "right")) - 1,
+            min(int(edges.searchsorted(stop)), len(chunks)),
         ):
             first, last = int(edges[i]), int(edges[i + 1])
             low, high = max(start, first), min(stop, last)

@@ -5,9 +5,9 @@ from __future__ import annotations
 import itertools
 import os
 import threading
+import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from scantid._arrays import as_count
@@ -29,7 +29,10 @@ def default_workers() -> int:
 def _container_quota() -> int | None:
     for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
         try:
-            words = " ".join(Path("/sys/fs/cgroup", name).read_text() for name in files).split()
+            words = []
+            for name in files:
+                with open(f"/sys/fs/cgroup/{name}") as stream:
+                    words += stream.read().split()
             return max(-(-int(words[0]) // int(words[1])), 0)
         except (OSError, ValueError):  # no such control group, or no limit
             continue
@@ -37,6 +40,12 @@ def _container_quota() -> int | None:
 
 
 _QUOTA = _container_quota()
+
+
+def _wait_for(name: str) -> None:
+    """A pool loses track of a thread if Ctrl-C comes while it starts, though the thread ends."""
+    while any(thread.name.startswith(name) and thread.ident for thread in threading.enumerate()):
+        time.sleep(0.001)
 
 
 class Team:
@@ -116,7 +125,9 @@ class Team:
         if self._pool is None:
             from concurrent.futures import ThreadPoolExecutor
 
-            self._pool = self._resources.enter_context(ThreadPoolExecutor(self.workers - 1))
+            name = f"scantid-{id(self)}-"
+            self._resources.callback(_wait_for, name)
+            self._pool = self._resources.enter_context(ThreadPoolExecutor(self.workers - 1, name))
         return self._pool
 
     def _counting(self, take: Callable[[Result], object]) -> Callable[[Result], object]:

@@ -5,7 +5,7 @@ from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy, memset
 
 from scantid._kernels.isa cimport *
-from scantid._kernels.likelihood cimport HEAD, Record, Spans, add_likelihood
+from scantid._kernels.likelihood cimport HEAD, Bins, Record, Spans, add_likelihood
 from scantid._kernels.moments cimport Source, add_moments, offset_of, plane_size
 from scantid._kernels.tiles cimport Input, Matrix
 
@@ -38,7 +38,7 @@ cdef int likelihood_pass(const double *samples, const unsigned char *bits, Py_ss
         memset(&link, 0, sizeof(link))
         record.matrix, record.readings = &matrix, st_signal(<const char *>bits, 1, ST_U8)
         link.kind, link.levels = ST_BITS, 2
-        status = add_likelihood(&record, Spans(&bounds[0], 1, 0, 0), link,
+        status = add_likelihood(&record, Spans(&bounds[0], 1, 0, 0), Bins(NULL, 1, 0, 1), link,
                                 ST_HESSIAN if hessian else ST_SCORE if score else ST_VALUE, point, sums)
     if status == 0:
         value[0], status = sums[0], BAD_ARGUMENT if (<st_census *>(sums + 1)).invalid else 0

@@ -14,8 +14,16 @@ cdef struct Spans:
     const long long *bounds
     Py_ssize_t count, batch, batch_origin
 
+# Unless `sums` is NULL, one tile in `every` is binned by its index, from `low` in steps of `width`.
+# A bin holds the weight, and the weighted index, code and per-sample flips.
+cdef struct Bins:
+    double *sums
+    Py_ssize_t every
+    double low, width
+
 cdef enum:
+    BINS = 64
     HEAD = 7  # the value, then an st_census
 
-cdef int add_likelihood(const Record *record, Spans spans, st_link link, st_order order,
+cdef int add_likelihood(const Record *record, Spans spans, Bins bins, st_link link, st_order order,
                         const double *parameters, double *sums) noexcept nogil

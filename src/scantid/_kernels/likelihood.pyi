@@ -12,6 +12,7 @@ CODES: int
 SQUARES: int
 CURVE_SHAPE: tuple[int, int]
 HEAD_SIZE: int
+BIN_COUNT: int
 
 class Link:
     def __init__(
@@ -37,6 +38,7 @@ class Readings:
         sums: Floats,
         clean: bool = False,
         limits: Floats | None = None,
+        binning: tuple[int, float, float] | None = None,
         batch: int = 0,
         batch_origin: int = 0,
     ) -> None: ...

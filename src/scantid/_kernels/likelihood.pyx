@@ -14,7 +14,7 @@ VALUE, SCORE, HESSIAN, FISHER = ST_VALUE, ST_SCORE, ST_HESSIAN, ST_FISHER
 BITS, BELL_FLIPS, TABLE_FLIPS = ST_BITS, ST_BELL_FLIPS, ST_TABLE_FLIPS
 CODES, SQUARES = ST_CODES, ST_SQUARES
 CURVE_SHAPE = (ST_CURVE_PIECES, ST_CURVE_TERMS)
-HEAD_SIZE = HEAD
+HEAD_SIZE, BIN_COUNT = HEAD, BINS
 
 
 cdef inline void load_rows(const Record *record, Tile *tile, double *code, double *flips,
@@ -41,7 +41,21 @@ cdef inline void load_rows(const Record *record, Tile *tile, double *code, doubl
         kernels().screen(code, weight, levels, padded(n), census)
 
 
-cdef int add_likelihood(const Record *record, Spans spans, st_link link, st_order order,
+cdef void add_bins(Bins bins, const st_rows *rows, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t k
+    cdef double place, weight, pace = 1 / bins.width
+    cdef double *sums
+    for k in range(n):
+        place, weight = (rows.index[k] - bins.low) * pace, rows.weight[k]
+        sums = bins.sums + 4 * (<int>min(place, BINS - 1.0) if place > 0 else 0)
+        sums[0] += weight
+        sums[1] += weight * rows.index[k]
+        sums[2] += weight * rows.code[k]
+        if rows.flips:
+            sums[3] += weight * rows.flips[k]
+
+
+cdef int add_likelihood(const Record *record, Spans spans, Bins bins, st_link link, st_order order,
                         const double *parameters, double *sums) noexcept nogil:
     """Add the rows of `spans` to `sums`. Returns -1 if memory ran out."""
     cdef const st_kernels *run = kernels()
@@ -54,6 +68,7 @@ cdef int add_likelihood(const Record *record, Spans spans, st_link link, st_orde
     cdef Py_ssize_t most = ST_TILE // 4 if order < ST_HESSIAN and record.matrix.n_inputs > 32 else ST_TILE
     cdef st_link_sums own
     cdef st_rows rows
+    cdef bint binned
     cdef Tile tile
     if open_tile(&tile, record.matrix, 7) < 0:
         return -1
@@ -77,9 +92,12 @@ cdef int add_likelihood(const Record *record, Spans spans, st_link link, st_orde
                 n = min(n, spans.batch_origin + (batch + 1) * spans.batch - first)
                 into = information + d * d + batch * d
             load_rows(record, &tile, code, flips, link.levels, first, n, <st_census *>(sums + 1))
+            binned = bins.sums and first // ST_TILE % bins.every == 0
             first += n
             ragged, n = n % ST_PAD, padded(n)
             run.combine(index, tile.columns, parameters, p, parameters[p], n)
+            if binned:
+                add_bins(bins, &rows, n)
             run.link(&link, order, &rows, n, &own)
             if order >= ST_SCORE:
                 run.project(into, tile.columns, p, rows.slope, n)
@@ -143,16 +161,18 @@ cdef class Readings:
 
     def add(self, const long long[:, ::1] bounds, Link link not None, st_order order,
             const double[:, ::1] points, double[:, ::1] sums, bint clean=False,
-            const double[::1] limits=None, Py_ssize_t batch=0, Py_ssize_t batch_origin=0):
+            const double[::1] limits=None, binning=None, Py_ssize_t batch=0, Py_ssize_t batch_origin=0):
         """Add the rows in `bounds` at each parameter vector in `points` to its row of `sums`.
 
         With batches, the score is left for the caller to add up from the batch scores. `clean`
-        says that an earlier pass lost no row and met no -1.
+        says that an earlier pass lost no row and met no -1. `binning` is (every, low,
+        width), and the bins then take the end of the first row.
         """
         cdef Matrix matrix = self.record.matrix[0]
         cdef Py_ssize_t k, d = matrix.n_columns + 3, count = bounds.shape[0]
         cdef Py_ssize_t needed = HEAD + d + (d * d if order >= ST_HESSIAN else 0)
         cdef int status = 0
+        cdef Bins bins = Bins(NULL, 1, 0, 1)
         cdef Record record = self.record
         record.matrix = &matrix
         record.clean = clean and link.link.kind < ST_CODES and not record.weights.data
@@ -168,12 +188,17 @@ cdef class Readings:
                 raise ValueError("rows out of range")
         if batch:
             needed = HEAD + d * (d + 2 + (bounds[count - 1, 1] - 1 - batch_origin) // batch)
+        if binning is not None:
+            bins.every, bins.low, bins.width = max(binning[0], 1), binning[1], binning[2]
+            needed += 4 * BINS
         if points.shape[1] != d or sums.shape[0] != points.shape[0] or sums.shape[1] < needed:
             raise ValueError("the parameters or the sums have the wrong shape")
+        if binning is not None and sums.shape[0]:
+            bins.sums = &sums[0, sums.shape[1] - 4 * BINS]
         with nogil:
             for k in range(points.shape[0]):
                 status |= add_likelihood(
-                    &record, Spans(&bounds[0, 0], count, batch, batch_origin), link.link,
+                    &record, Spans(&bounds[0, 0], count, batch, batch_origin), bins, link.link,
                     order, &points[k, 0], &sums[k, 0])
         if status:
             raise MemoryError

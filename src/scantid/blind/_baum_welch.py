@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -45,6 +45,11 @@ class Population:
             for part in parts
         ]
         return cls(*map(np.concatenate, zip(*fields, strict=True)))
+
+    def after(self, earlier: Population) -> Population:
+        """With the history of `earlier`, one row or a row each, before its own."""
+        past = np.broadcast_to(earlier.history, (len(self), earlier.history.shape[1]))
+        return replace(self, history=np.hstack([past, self.history]))
 
     def best(self, count: int = 1) -> Population:
         """The most likely rows."""

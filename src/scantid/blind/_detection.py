@@ -12,7 +12,7 @@ from scantid._arrays import Floats, as_count, as_finite_vector, as_number, check
 from scantid._errors import warn
 from scantid._kernels import trellis as kernel
 from scantid._team import Team
-from scantid.blind._decisions import Decisions
+from scantid.blind._decisions import Decisions, preview
 from scantid.blind._inputs import branches
 from scantid.blind._recording import Recording, as_received
 from scantid.blind._sources import Source, real_and_finite
@@ -97,4 +97,4 @@ def decisions(
             )
     if reason:
         warn(f"The decisions are not trusted, since their channel or noise_scale is not: {reason}.")
-    return Decisions(frozen(symbols), frozen(soft), wrong, not reason)
+    return Decisions(frozen(symbols), frozen(soft), wrong, not reason, preview(signal))

@@ -10,8 +10,9 @@ from numpy.typing import ArrayLike
 from scantid._arrays import Array, Floats, as_count, frozen
 from scantid._blocks import check_finite, first_row, probe
 from scantid._errors import warn
+from scantid._saved import Saveable
 from scantid._team import Team
-from scantid.blind._decisions import Decisions
+from scantid.blind._decisions import Decisions, preview
 from scantid.blind._equalizer import DOUBT, ROWS, Equalizer, Passes
 from scantid.blind._inversion import OUT_OF_RANGE, Inversion
 from scantid.blind._lock import doubt
@@ -23,7 +24,7 @@ MOST_TAPS, MOST_NONLINEAR_TAPS = 4096, 40
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Equalized(Decisions):
+class Equalized(Decisions, Saveable):
     """`Decisions` that keep the filter which made them.
 
     Attributes
@@ -169,4 +170,11 @@ def _decided(passes: Passes, reason: str | None) -> Equalized:
     right = 1 - (heads[..., DOUBT].sum(axis=0) + guessed) / passes.count
     kind = np.complex128 if passes.rails.count == 2 else np.float64
     symbols, soft = (frozen(each.view(kind)[:, 0]) for each in (symbols, soft))
-    return Equalized(symbols, soft, float(1 - right.prod()), not reason, shape)
+    return Equalized(
+        symbols,
+        soft,
+        float(1 - right.prod()),
+        not reason,
+        preview(passes.signal, shape.samples_per_symbol),
+        shape,
+    )

@@ -103,7 +103,7 @@ class Passes:
         self, shape: Equalizer, signal: Array, team: Team, count: int | None = None
     ) -> None:
         """All symbols or, with `count`, about that many whose samples all lie in the record."""
-        self.shape, self.rails, self._signal, self._team = (
+        self.shape, self.rails, self.signal, self._team = (
             shape,
             Rails.of(shape.source),
             signal,
@@ -143,7 +143,7 @@ class Passes:
         def add(samples: kernel.Samples, runs: Integers) -> Floats:
             sums = np.zeros((self.terms, self.terms))
             if samples.gram(runs, sums):
-                check_finite(self._signal, "received")
+                check_finite(self.signal, "received")
             return sums
 
         with np.errstate(over="ignore", invalid="ignore"):
@@ -173,7 +173,7 @@ class Passes:
 
         sums = self._record.sum(self._team, add, self._blocks(self._cost * len(filters)), here=True)
         if sums[0, BROKEN]:
-            check_finite(self._signal, "received")
+            check_finite(self.signal, "received")
         return np.asarray(sums / np.maximum(sums[:, :1], 1))
 
     def decide(self, filters: Floats) -> tuple[Floats, Floats, Floats]:
@@ -208,5 +208,5 @@ class Passes:
 
         self._record.run(self._team, fill, blocks, take, here=True)
         if heads[..., BROKEN].any():
-            check_finite(self._signal, "received")
+            check_finite(self.signal, "received")
         return symbols, soft, heads

@@ -91,7 +91,7 @@ def identify(
                     start.channel(inputs.windows[:, : start.channel.taps])[None] - centre
                 ) / scale
                 found = search.from_table(
-                    Population(table, table, np.array([start.noise_scale / scale]), table)
+                    Population(table, table, np.array([start.noise_scale / scale]), table[:, :0])
                 )
             else:
                 found = search.round(

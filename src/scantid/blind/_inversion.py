@@ -45,7 +45,7 @@ class Inversion:
     def finish(
         self, passes: Passes, filters: Floats, steps: int, tol: float
     ) -> tuple[Floats, float]:
-        """Least squares onto the symbols' posterior means, until it gains under `tol` nats a symbol.
+        """Least squares onto the symbols' posterior means, until it gains under `tol` nats each.
 
         Returns the filters, and the log-likelihood per symbol before their last step.
         """
@@ -93,7 +93,7 @@ class Inversion:
         return max(found, again, key=lambda each: each[1])
 
     def _first_starts(self) -> Iterator[Floats]:
-        """Filters grown from a single tap; then a whitening one, which a strong tone cannot hold."""
+        """Filters grown from one tap; then a whitening one, which a strong tone cannot hold."""
         yield from self._grown()
         used = self.shape._central(min(self.shape.taps, 255))
         values, vectors = np.linalg.eigh(self._cov[np.ix_(used, used)])
@@ -151,7 +151,8 @@ class Inversion:
     def _shifted(self, weights: Floats, symbols: int) -> Floats:
         """The linear part of a complex filter, moved by whole symbols."""
         offsets, moved = self.shape.offsets, np.zeros(self.part.terms)
-        ascending = np.argsort(offsets.reshape(2, -1)) + [[0], [len(offsets) // 2]]
+        ascending = np.argsort(offsets.reshape(2, -1))
+        ascending[1] += len(offsets) // 2
         step, count = symbols * self.shape.samples_per_symbol, ascending.shape[1]
         padded = np.pad(weights[ascending], ((0, 0), (abs(step), abs(step))))
         moved[ascending] = padded[:, abs(step) + step :][:, :count]

@@ -33,7 +33,7 @@ def doubt(passes: Passes, symbols: Floats, heads: Floats) -> str | None:
         )
         room = 0.25 * source.probabilities + 4 * np.sqrt(source.probabilities / len(rail))
         if np.any(np.abs(shares - source.probabilities) > room):
-            return "the levels do not occur as often as the source says, so it may be the wrong one"
+            return "the levels do not occur as often as the source says"
     reach = max(32, passes.shape.taps // passes.shape.samples_per_symbol)
     if _correlation(probe - source._cumulants()[0], reach) > 0.06 + 4 / np.sqrt(probe.shape[1]):
         return "the decisions are correlated, as for a tone, a short test pattern, or the wrong alphabet"

@@ -205,7 +205,7 @@ def _completed(
 
 
 def _monotonic(form: Form, parameters: Floats) -> Floats:
-    """Sort a Hammerstein curve's values: among equally likely symbols, no cumulant sees their order."""
+    """Sort a Hammerstein curve's values: no cumulant sees the order of equally likely ones."""
     inputs = form.inputs
     if not isinstance(form, Cascade) or form.front > 1 or form.degree == 1:
         return parameters

@@ -26,7 +26,8 @@ class Rails:
         """Split a source, or refuse it by name."""
         if not isinstance(source, Source):
             raise TypeError(
-                f"equalize needs a finite Source, such as pam(4) or qam(16), not a {type(source).__name__}."
+                f"equalize needs a finite Source, such as pam(4) or qam(16), "
+                f"not a {type(source).__name__}."
             )
         rails = cls(source, 1)
         if source.levels.dtype.kind == "c":

@@ -59,9 +59,8 @@ class Recording:
         self.core = core or -(-n // (WINDOWS * groups))
         self._record = Record([samples], kernel.Received, before=self.margin, after=self.margin)
         self._cost = 4 + self.branches / 6
-        self._blocks = cut(
-            0, n, self._cost, least=WINDOWS * self.core, multiple=WINDOWS * self.core
-        )[:, None]
+        runs = cut(0, n, self._cost, least=WINDOWS * self.core, multiple=WINDOWS * self.core)
+        self._blocks = self._record.aligned(runs, self.core)[:, None]
 
     def __len__(self) -> int:
         return len(self.samples)

@@ -4,17 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from scantid._errors import warn
+from scantid._saved import Saveable
 from scantid.blind._channels import BlockChannel, Channel
 from scantid.blind._decisions import Decisions
 from scantid.blind._detection import decisions
 from scantid.blind._models import Model
 from scantid.blind._sources import ContinuousSource, Source
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,7 +35,7 @@ class Step:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ChannelFit:
+class ChannelFit(Saveable):
     """A channel, estimated from its output.
 
     Attributes
@@ -48,7 +52,8 @@ class ChannelFit:
         The norm of the channel's true fourth-order cumulants less the measured ones, over the
         norm of the measured.
     history : tuple of Step
-        For `identify`, minus the log-likelihood per sample in the last stages.
+        For `identify`, minus the log-likelihood per sample along the winner's path. It jumps
+        where the search changes its part of the record, or tries a rival.
     trusted : bool
         False when the data contradict the result, or the search did not lock.
     """
@@ -90,6 +95,17 @@ class ChannelFit:
         return decisions(
             received, *known, method, workers, progress, reason, strict=self.loglik is not None
         )
+
+    def plot(self) -> Figure:
+        """Draw the filter, the curve and the learning curve. It needs matplotlib.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
+        from scantid.blind._plot import plot_channel
+
+        return plot_channel(self)
 
     def summary(self) -> str:
         """The channel's parameters and how well it fits.

@@ -71,7 +71,7 @@ class Search:
         costs = descent.run(tables, inputs.chances, 25, 1e-2)[-1]
         rows = costs.reshape(-1, tries).argmin(axis=1) + tries * np.arange(len(found))
         noises = np.sqrt(noises[rows] ** 2 + costs[rows])
-        fitted = refine(self.large, form, descent.parameters[rows], noises, 4)
+        fitted = refine(self.large, form, descent.parameters[rows], noises, 4).after(found)
         return self._continued(self.large, form, fitted.best(), 40, 2e-5)
 
     def straightened(self, found: Population) -> Population:
@@ -110,7 +110,7 @@ class Search:
     def _continued(
         self, part: Recording, form: Form, found: Population, steps: int, tol: float = 1e-4
     ) -> Population:
-        return refine(part, form, found.parameters, found.noises, steps, tol)
+        return refine(part, form, found.parameters, found.noises, steps, tol).after(found)
 
     def _grown(
         self,
@@ -124,7 +124,7 @@ class Search:
         """Continue with a curve of higher degree."""
         grown = self.model._search_form(self.inputs, degree)
         parameters = np.insert(found.parameters, [-1] * (grown.degree - form.degree), 0, axis=1)
-        return refine(part, grown, parameters, found.noises, steps, tol), grown
+        return refine(part, grown, parameters, found.noises, steps, tol).after(found), grown
 
     def _varied(self, form: Cascade, found: Population) -> Population:
         """The winner's usual rivals: shifted, reversed, mirrored, a tap negated, a fresh curve."""
@@ -141,7 +141,7 @@ class Search:
             )
         parameters = np.vstack([parameters, self._fresh(form, np.array([weights, weights]))])
         noises = np.full(len(parameters), min(2 * found.noises[0], FIRST_NOISE))
-        return refine(self.small, form, parameters, noises, 10)
+        return refine(self.small, form, parameters, noises, 10).after(found)
 
     def _freed(self, found: Population) -> Population:
         """The most likely free table from the winner's, or from it shifted a symbol either way."""
@@ -154,5 +154,5 @@ class Search:
         lost = self.inputs.chances @ table**2 - tables**2 @ self.inputs.chances
         noises = np.sqrt(found.noises**2 + np.maximum(lost, 0))
         near = lost < 0.1
-        freed = free_tables(self.large, tables[near], noises[near], 12).best()
-        return free_tables(self.large, freed.tables, freed.noises, 28)
+        freed = free_tables(self.large, tables[near], noises[near], 12).after(found).best()
+        return free_tables(self.large, freed.tables, freed.noises, 28).after(freed)

@@ -80,7 +80,7 @@ class Measured:
 
 
 def of_filters(filters: Floats, times: Integers) -> tuple[Floats, Floats]:
-    """The cumulants of filters on a unit cumulant, (..., points), and slopes (..., taps, points)."""
+    """Filters' cumulants (..., points) and slopes (..., taps, points), for a unit input."""
     taps, reach = filters.shape[-1], int(times.max())
     padded = np.concatenate([filters, np.zeros((*filters.shape[:-1], reach))], axis=-1)
     at = times.T[..., None] + np.arange(taps)

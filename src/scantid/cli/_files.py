@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from scantid._arrays import Array
+from scantid._team import Team
 from scantid.cli._columns import Wanted, check_even, find_all, is_time
 
 
@@ -37,7 +38,8 @@ def open_file(options: argparse.Namespace, wanted: Wanted) -> Iterator[list[Arra
                 )
                 table = Table(seekable, options.decimal, options.skip_lines)
                 line_of = table.line_of
-                columns, time = table.read(wanted, with_time=not options.ignore_time)
+                with Team(options.workers) as team:
+                    columns, time = table.read(wanted, team, with_time=not options.ignore_time)
             if time and not options.ignore_time:
                 check_even(*time)
             yield columns

@@ -1,4 +1,4 @@
-"""Text tables: charset-normalizer decodes them and pandas parses them."""
+"""Text tables: charset-normalizer decodes them, and pandas parses them a piece at a time."""
 
 from __future__ import annotations
 
@@ -6,7 +6,8 @@ import io
 import itertools
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
 from typing import IO, Any
 
 import numpy as np
@@ -14,10 +15,23 @@ import pandas as pd
 from charset_normalizer import from_bytes
 
 from scantid._arrays import Array
+from scantid._team import Team
+from scantid.cli._cells import as_numbers, as_seconds
 from scantid.cli._columns import Wanted, find_all, is_time
-from scantid.cli._layout import BOOLEANS, MISSING, SPACES, find_layout, is_comment, split
+from scantid.cli._layout import MISSING, SPACES, find_layout, is_comment, split
 
 HEAD = 1 << 16  # bytes in which the table must start
+PIECE = 1 << 22  # characters
+
+
+@dataclass
+class _Piece:
+    """Parsed lines. `empty` and a `fault` (a line and what is wrong) count from its first line."""
+
+    lines: int
+    frame: pd.DataFrame
+    empty: list[int]
+    fault: tuple[int, str] | None = None
 
 
 class Table:
@@ -33,10 +47,10 @@ class Table:
         self._encoding = "utf_8_sig" if match.encoding in ("utf_8", "ascii") else match.encoding
         lines = [line.rstrip("\n") for line in io.StringIO(str(match), newline=None)]
         self._layout = find_layout(lines, decimal, skip)
-        self._empty = np.empty(0, np.intp)
+        self._empty: list[int] = []
 
     def read(
-        self, wanted: Wanted, *, with_time: bool
+        self, wanted: Wanted, team: Team, *, with_time: bool
     ) -> tuple[list[Array], tuple[str, Array] | None]:
         """The wanted columns, and the name and values of the time column if there is one."""
         layout = self._layout
@@ -46,159 +60,109 @@ class Table:
                 f"In the column {names[place]!r}, {layout.decimal!r} could be a decimal mark or "
                 f"separate thousands. Pass --decimal {layout.decimal}, or save without separators."
             )
-        times = [i for i, name in enumerate(names) if is_time(name) and i not in places]
-        times = times[:with_time]
-        frame = self._parse(
-            sorted({*places, *times, *layout.steady[-1:] * (layout.separator == SPACES)})
-        )
-        columns = {i: self._numbers(frame[i], names[i]) for i in places}
-        time = (names[times[0]], self._seconds(frame[times[0]], names[times[0]])) if times else None
-        return [columns[i] for i in places], time
+        times = [i for i, name in enumerate(names) if is_time(name) and i not in places][:with_time]
+        last = layout.steady[-1:] * (layout.separator == SPACES)  # it shows a short row
+        with warnings.catch_warnings(action="ignore"):
+            frames = list(self._frames(sorted({*places, *times, *last}), team))
+            columns = {
+                i: as_numbers([frame[i] for frame in frames], names[i], layout.decimal)
+                for i in places
+            }
+            seconds = [
+                (names[i], as_seconds([frame[i] for frame in frames], names[i], layout.decimal))
+                for i in times
+            ]
+        return [columns[i] for i in places], seconds[0] if seconds else None
 
     def line_of(self, row: int) -> int:
         """The line, from 1, of a row of the columns that were read."""
-        row += int(np.searchsorted(self._empty - np.arange(len(self._empty)), row, "right"))
-        return self._layout.skip + 1 + row
+        before = np.searchsorted(np.array(self._empty) - np.arange(len(self._empty)), row, "right")
+        return self._layout.skip + 1 + row + int(before)
 
-    @contextmanager
-    def _rows(self) -> Iterator[IO[str]]:
+    def _frames(self, places: list[int], team: Team) -> Iterator[pd.DataFrame]:
+        """Frames with a row for each line that is not empty or a comment."""
         self._stream.seek(0)
-        text = io.TextIOWrapper(self._stream, self._encoding, errors="replace")
-        try:
-            for _ in range(self._layout.skip):
-                text.readline()
-            yield text
-        finally:
-            text.detach()
-
-    def _parse(self, places: list[int]) -> pd.DataFrame:
-        """A row for each line that is not empty or a comment."""
-        layout, beyond = self._layout, len(self._layout.headers[0])
-        # With `usecols`, pandas lets long rows pass; one more column catches them.
-        header = layout.separator.join(map(str, range(beyond + 1))) + "\n"
-        with self._rows() as text, warnings.catch_warnings(action="ignore"):
-            frame = pd.read_csv(
-                watched := _Watched(header, text),
-                sep=r"\s+" if layout.separator == SPACES else layout.separator,
-                decimal=layout.decimal,
-                usecols=[*places, beyond],
-                index_col=False,
-                skipinitialspace=True,
-                skip_blank_lines=False,
-                keep_default_na=False,
-                na_values=MISSING,
-            )
-        self._check_lines(watched, len(frame))
-        frame.columns = pd.Index([*places, beyond])
-        odd = frame[beyond].notna().to_numpy() | frame[places[-1]].isna().to_numpy()
-        odd |= watched.has_hash
-        del frame[beyond]
-        for _, column in frame.items():
-            if column.dtype.kind not in "biuf":
-                odd |= pd.to_numeric(column, errors="coerce").isna().to_numpy()
-        if odd.any():
-            self._empty = np.fromiter(self._empty_among(odd, beyond), np.intp)
-            frame = frame.drop(self._empty)
-        return frame
-
-    def _check_lines(self, watched: _Watched, rows: int) -> None:
-        """Refuse rows that a stray quote has swallowed, and totals under the table."""
-        last = watched.tail.removesuffix("\n").split("\n")[-6:][len(watched.tail) >= HEAD :]
-        lines = watched.lines + (not watched.tail.endswith("\n"))
-        if lines != rows:
-            with self._rows() as text:
-                row = next((k for k, line in enumerate(text) if line.count('"') % 2), 0)
-            raise ValueError(
-                f"Line {self._layout.skip + 1 + row} opens a quote that it does not close."
-            )
-        for line, content in enumerate(last, self._layout.skip + 1 + lines - len(last)):
+        text, done, tail = io.TextIOWrapper(self._stream, self._encoding, errors="replace"), 0, ""
+        for _ in range(self._layout.skip):
+            text.readline()
+        texts = iter(lambda: text.read(PIECE) + text.readline(), "")
+        while batch := list(itertools.islice(texts, 4 * team.workers)):
+            for piece in team.map(partial(self._parse, places), batch):
+                if piece.fault:
+                    raise ValueError(
+                        f"Line {self._layout.skip + 1 + done + piece.fault[0]} {piece.fault[1]}"
+                    )
+                self._empty += [done + row for row in piece.empty]
+                done += piece.lines
+                yield piece.frame
+            tail = batch[-1]
+        text.detach()
+        last = tail.removesuffix("\n").rsplit("\n", 6)[-6:]
+        for line, content in enumerate(last, self._layout.skip + 1 + done - len(last)):
             if (word := self._layout.text_in(content.strip("\x1a"))) is not None:
                 raise ValueError(
                     f"Line {line} holds {word[:40]!r}, which is not a number. Correct it, or "
                     "remove the totals and notes under the table."
                 )
 
-    def _empty_among(self, odd: Array, width: int) -> Iterator[int]:
-        separator = self._layout.separator
-        with self._rows() as text:
-            for row, line in itertools.compress(enumerate(text), odd):
-                # Alone on its line, "" is a single column's lost sample.
-                if not line.strip(separator + " \t\n\x1a" + '"' * (width > 1)) or is_comment(line):
-                    yield row
-                    continue
-                cells, least = split(line, separator), self._layout.steady[-1] + 1
-                long = len(cells) > width and cells[width][:1] != "#"
-                if long or (separator == SPACES and len(cells) < least):
-                    raise ValueError(
-                        f"Line {self._layout.skip + 1 + row} has {len(cells)} cells, but the table "
-                        f"has {width} columns. "
-                        + (
-                            f"Is there a stray {separator!r}?"
-                            if long
-                            else "Write NaN for a lost sample."
-                        )
+    def _parse(self, places: list[int], text: str) -> _Piece:
+        layout, width = self._layout, len(self._layout.headers[0])
+        if '"' in text:
+            for row, line in enumerate(text.split("\n")):
+                if (
+                    line.count('"') % 2
+                    and len(split(line + layout.separator + "x", layout.separator)[-1]) > 1
+                ):
+                    return _Piece(
+                        0, pd.DataFrame(), [], (row, "opens a quote that it does not close.")
                     )
-
-    def _numbers(self, column: pd.Series[Any], name: str) -> Array:
-        if column.dtype.kind in "biuf":
-            return column.to_numpy()
-        values, bad = self._converted(column)
-        if bad.any():
-            row = int(bad.argmax())
-            raise ValueError(
-                f"The column {name!r} holds {str(column.iloc[row])[:40]!r} in row {row}, which "
-                f"is not a number with the decimal mark {self._layout.decimal!r} and no separator "
-                "of thousands. Correct it, or leave the cell blank for a lost sample."
+        if "\0" in text:
+            return _Piece(
+                0, pd.DataFrame(), [], (text.count("\n", 0, text.index("\0")), "holds a zero byte.")
             )
-        return values
-
-    def _converted(self, column: pd.Series[Any]) -> tuple[Array, Array]:
-        """A column that pandas left as text: its numbers, and where it holds something else."""
-        codes, distinct = pd.factorize(column)
-        swap = str.maketrans(",.\u2212", ".,-") if self._layout.decimal == "," else {0x2212: "-"}
-        words = [
-            cell.strip().translate(swap) if isinstance(cell, str) else cell for cell in distinct
-        ]
-        cells = pd.Series([BOOLEANS.get(str(word).lower(), word) for word in words], dtype=object)
-        values = pd.to_numeric(cells, errors="coerce").to_numpy(np.float64)
-        bad = np.isnan(values) & ~cells.isin(MISSING).to_numpy()
-        return np.append(values, np.nan)[codes], np.append(bad, False)[codes]
-
-    def _seconds(self, column: pd.Series[Any], name: str) -> Array:
-        if column.dtype.kind in "biuf":
-            return column.to_numpy()
-        values, bad = self._converted(column)
-        if bad.mean() < 0.5:
-            return values
-        with warnings.catch_warnings(action="ignore"):
-            if str(column.iloc[0]).strip()[:3].count(":"):
-                spans = pd.to_timedelta(column.str.strip().str.replace(",", "."), errors="coerce")
-                return np.unwrap(spans.dt.total_seconds().to_numpy(), period=86_400)
-            for form, dayfirst in [("ISO8601", False), (None, False), (None, True)]:
-                moments = pd.to_datetime(
-                    column, errors="coerce", utc=True, format=form, dayfirst=dayfirst
-                )
-                if moments.notna().sum() == column.notna().sum():
-                    return np.asarray((moments - moments.min()).dt.total_seconds())
-        unread = str(column[moments.isna()].dropna().iloc[0])
-        raise ValueError(
-            f"The column {name!r} holds {unread[:40]!r}, which is not read as a time, so even "
-            "sampling cannot be checked. Pass --ignore-time."
+        # With `usecols`, pandas lets long rows pass; one more column catches them.
+        header = layout.separator.join(map(str, range(width + 1))) + "\n"
+        frame: Any = pd.read_csv(
+            io.BytesIO((header + text).encode()),
+            sep=r"\s+" if layout.separator == SPACES else layout.separator,
+            decimal=layout.decimal,
+            usecols=[*places, width],
+            index_col=False,
+            skipinitialspace=True,
+            skip_blank_lines=False,
+            keep_default_na=False,
+            na_values=MISSING,
         )
+        frame.columns = [*places, width]
+        odd = (
+            frame.pop(width).notna().to_numpy()
+            | frame[places[-1]].isna().to_numpy()
+            | ("#" in text)
+        )
+        for _, column in frame.items():
+            if column.dtype.kind not in "biuf":
+                odd |= column.isin(["\x1a"]).to_numpy() | column.astype(str).str.isspace().to_numpy(
+                    bool
+                )
+        piece = _Piece(len(frame), frame, [])
+        for row, line in itertools.compress(enumerate(text.split("\n")), odd) if odd.any() else []:
+            # Alone on its line, "" is a single column's lost sample.
+            if not line.strip(layout.separator + " \t\x1a" + '"' * (width > 1)) or is_comment(line):
+                piece.empty.append(row)
+            elif fault := self._miscounted(line, width):
+                piece.fault = row, fault
+                break
+        piece.frame = frame.drop(piece.empty) if piece.empty else frame
+        return piece
 
-
-class _Watched(io.StringIO):
-    """A line of text and then a stream, of which some facts are noted as it passes."""
-
-    def __init__(self, line: str, rest: IO[str]) -> None:
-        super().__init__(line)
-        self._rest, self.lines, self.has_hash, self.tail = rest, 0, False, ""
-
-    def read(self, size: int | None = -1, /) -> str:
-        if line := super().read(size):
-            return line
-        text = self._rest.read(-1 if size is None else size)
-        self.lines += text.count("\n")
-        self.has_hash |= "#" in text
-        self.tail = (self.tail + text[-HEAD:])[-HEAD:]
-        return text
+    def _miscounted(self, line: str, width: int) -> str | None:
+        separator = self._layout.separator
+        if separator != SPACES and line.count(separator) < width:
+            return None
+        cells = split(line, separator)
+        counts = f"has {len(cells)} cells, but the table has {width} columns."
+        if len(cells) > width and cells[width][:1] != "#":
+            return f"{counts} Is there a stray {separator!r}?"
+        if separator == SPACES and len(cells) <= self._layout.steady[-1]:
+            return f"{counts} Write NaN for a lost sample."
+        return None

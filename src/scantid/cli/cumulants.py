@@ -23,7 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--overlap", type=float, default=0.0, metavar="SHARE", help="of segments, from 0 to below 1"
     )
     add("--unbiased", action="store_true", help="divide each sum by its number of terms")
-    _options.add_output(parser)
+    _options.add_output(parser, save=False)
 
 
 def run(options: argparse.Namespace) -> int:

@@ -65,7 +65,7 @@ class Passes:
             0, size, cost, least=least, most=1 << 17 if self._by_fft else 1 << 19, share=False
         )
         runs = np.minimum(np.arange(start, stop, size)[:, None, None] + inner, stop).reshape(-1, 2)
-        runs = runs[runs[:, 0] < stop]
+        runs = self._record.aligned(runs[runs[:, 0] < stop], 8)
         task = _by_fft if self._by_fft else _directly
         owners = (runs[:, 0] - start) // size
         sums = self._collect(task, runs, owners, cost * n, self._size, stop, centre)
@@ -106,7 +106,7 @@ class Passes:
         *arguments: object,
     ) -> Floats:
         """Add each run's sums to the row of the batch that owns it."""
-        most = min(MOST_KEPT // 4 // size, (1 << 20) // int(runs[0, 1] - runs[0, 0]))
+        most = min(MOST_KEPT // 4 // size, (1 << 20) // int(np.diff(runs).max()))
         groups = cut(0, len(runs), work / len(runs), most=max(most, 1), multiple=1).tolist()
         sums, due = np.zeros((size, owners[-1] + 1)).T, iter(owners.tolist())
 

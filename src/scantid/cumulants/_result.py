@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from scantid._arrays import Array, Floats, Integers
 from scantid.cumulants._region import Region
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -54,6 +57,17 @@ class Cumulants:
             raise IndexError(f"Lags must be whole numbers, not {lags}.")
         region = Region(self.order, self.max_lag, self.values.dtype.kind == "c")
         return region.find([int(lag) for lag in lags])
+
+    def plot(self) -> Figure:
+        """Draw slices through the origin, with error bands. It needs matplotlib.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
+        from scantid.cumulants._plot import plot
+
+        return plot(self)
 
     def summary(self) -> str:
         """A table with a line for each point.

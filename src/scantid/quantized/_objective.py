@@ -44,7 +44,7 @@ class Objective:
     def at(self, z: Floats, order: int, *, final: bool = False) -> Point | None:
         """Evaluate up to `order`; None where the sensor makes no sense or the sums overflow.
 
-        A `final` pass also keeps what the covariance needs.
+        A `final` pass also keeps what the covariance and the picture need.
         """
         v = self.coordinates.natural(z)
         if not self.coordinates.allows(v):
@@ -52,7 +52,8 @@ class Objective:
         rows, batches = self.sample.rows, 0
         if final and self.sample.source.matrix.in_time_order and rows >= BATCHES * LEAST_BATCH:
             batches = max(BATCHES, min(2 * len(z), rows // LEAST_BATCH))
-        sums = self.sample.sums(self._link, order, v, batches=batches)
+        span = self.coordinates.wiring.span(v[-1]) if final else None
+        sums = self.sample.sums(self._link, order, v, batches=batches, span=span)
         if not np.isfinite(sums.value + (sums.score if sums.matrix is None else sums.matrix).sum()):
             return None
         jacobian = self.coordinates.jacobian(z)

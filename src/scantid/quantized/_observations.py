@@ -17,6 +17,7 @@ from scantid._lags import Lags
 from scantid._team import Team
 from scantid.quantized._wiring import Wiring
 
+MOST_BINNED = 30_000  # rows, about
 MOST_GATHERED = 1 << 21  # samples of a subsample that has to be copied
 
 
@@ -31,6 +32,7 @@ class Sums:
     score: Floats
     matrix: Floats | None
     batches: Floats | None
+    bins: Floats | None
 
 
 def _open(
@@ -172,19 +174,29 @@ class Sample:
         *,
         batches: int = 0,
         limits: Floats | None = None,
+        span: tuple[float, float] | None = None,
     ) -> Sums:
-        """A pass at one parameter vector, which may keep the scores of consecutive `batches`."""
-        d = self._columns + 3
-        options = (limits, -(-self.rows // batches), self.source.first) if batches else (limits,)
-        matrix_rows = d if batches or order >= kernel.HESSIAN else 0
-        flat = self._pass(link, order, point[None], d * (1 + matrix_rows + batches), options)[0]
+        """A pass at one parameter vector.
+
+        It may keep the scores of consecutive `batches`, and bin some rows over a `span` of x.
+        """
+        d, binned = self._columns + 3, 4 * kernel.BIN_COUNT if span else 0
+        binning = span and (
+            self.rows // MOST_BINNED,
+            span[0],
+            (span[1] - span[0]) / kernel.BIN_COUNT,
+        )
+        batching = (-(-self.rows // batches), self.source.first) if batches else ()
+        size = d * (1 + (d if batches or order >= kernel.HESSIAN else 0) + batches)
+        flat = self._pass(link, order, point[None], size + binned, (limits, binning, *batching))[0]
         value, weight, squared_weight, rows = flat[:4].tolist()
         self.weight = weight
-        table = flat[kernel.HEAD_SIZE :].reshape(-1, d)
+        table = flat[kernel.HEAD_SIZE : kernel.HEAD_SIZE + size].reshape(-1, d)
         scores = table[d + 1 :] if batches else None
         score = table[0] if scores is None else scores.sum(0)
         matrix = table[1 : d + 1] if order >= kernel.HESSIAN else None
-        return Sums(value, weight, squared_weight, int(rows), score, matrix, scores)
+        bins = flat[-binned:].reshape(-1, 4) if span else None
+        return Sums(value, weight, squared_weight, int(rows), score, matrix, scores, bins)
 
     def values(self, link: kernel.Link, points: Floats) -> Floats:
         """The log-likelihood at each of several parameter vectors; minus infinity on overflow."""

@@ -49,6 +49,9 @@ def report(found: Estimate, sensor: Sensor, relative: bool) -> Fit:
         Iterate(theta, value + objective.penalty(z))
         for theta, (z, value) in zip(frozen(u[:, :p].copy()), path, strict=True)
     )
+    assert found.final.sums.bins is not None
+    bins = found.final.sums.bins[found.final.sums.bins[:, 0] > 0]
+    bins[:, 1:] /= bins[:, :1]
     weight = found.final.sums.weight
     return Fit(
         theta=history[-1].theta,
@@ -64,6 +67,7 @@ def report(found: Estimate, sensor: Sensor, relative: bool) -> Fit:
         history=history,
         inputs=matrix.names or _default_names(matrix.inputs, "u" if matrix.in_time_order else "x"),
         delay=matrix.delay if matrix.in_time_order else None,
+        calibration=frozen(bins),
     )
 
 

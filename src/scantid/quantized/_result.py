@@ -9,9 +9,11 @@ import numpy as np
 
 from scantid._arrays import Floats, as_number
 from scantid._lags import as_regressors
+from scantid._saved import Saveable
 from scantid.quantized._sensors import Quantizer, Sensor, wire
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
     from scipy.signal import StateSpace
 
 
@@ -30,7 +32,7 @@ class Iterate:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit:
+class Fit(Saveable):
     """Taps and a sensor, estimated from readings.
 
     Attributes
@@ -58,6 +60,9 @@ class Fit:
         The name of each input, or of each column of a plain matrix.
     delay : int or None
         The lag of the first tap; None for a plain matrix.
+    calibration : ndarray, shape (bins, 4)
+        For `plot`, some of the rows binned by x, their distance from the threshold in noise
+        scales: the weight, and the means of x, of the reading and of any per-sample flips.
     """
 
     theta: Floats
@@ -73,6 +78,7 @@ class Fit:
     history: tuple[Iterate, ...]
     inputs: tuple[str, ...]
     delay: int | None
+    calibration: Floats
 
     def __repr__(self) -> str:
         theta = np.array2string(self.theta, precision=4, threshold=8, separator=", ")
@@ -141,6 +147,17 @@ class Fit:
         dt = as_number(dt, "dt", positive=True)
         matrices = np.eye(states, k=1), response[1:], np.eye(1, states), response[:1]
         return StateSpace(*matrices, dt=dt)
+
+    def plot(self) -> Figure:
+        """Draw the responses, and the sensor model against the readings. It needs matplotlib.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
+        from scantid.quantized._plot import plot
+
+        return plot(self)
 
     def summary(self) -> str:
         """A table of the estimates with standard errors and 95% intervals.

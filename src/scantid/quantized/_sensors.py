@@ -42,6 +42,13 @@ def _own_copy(value: Any) -> Any:
     return value
 
 
+def _either(own: Any, binned: Floats) -> Any:
+    """A sensor's own flips or, for those that vary by sample, the bins' means."""
+    if not np.ndim(own):
+        return own
+    return binned.clip(0, 1) if binned.any() else float(own[0])
+
+
 def _describe(sensor: Any) -> str:
     def short(value: object) -> str:
         if isinstance(value, float):
@@ -126,6 +133,13 @@ class Comparator:
         zero_to_one, one_to_zero = self._flips._chances(x)
         return np.asarray(zero_to_one + (1 - zero_to_one - one_to_zero) * law(side * x))
 
+    def _codes_at(self, x: Floats, flips: Floats) -> Floats:
+        """The chance of each code at index x, with `flips` standing for per-sample ones."""
+        ones = replace(
+            self, threshold=0.0, noise_scale=1.0, flips=_either(self.flips, flips)
+        )._chances(x)
+        return np.column_stack([1 - ones, ones])
+
     def _read(self, output: Floats, rng: np.random.Generator) -> Array:
         return (rng.random(len(output)) < self._chances(output)).view(np.uint8)
 
@@ -191,6 +205,11 @@ class Quantizer:
         below = ndtr((self.edges - output[:, None]) / self.noise_scale)
         true, glitch = np.diff(below, prepend=0, append=1), np.asarray(self.flips)[..., None]
         return np.asarray(true * (1 - glitch) + (1 - true) * glitch / len(self.edges))
+
+    def _codes_at(self, x: Floats, flips: Floats) -> Floats:
+        """The chance of each code at index x, with `flips` standing for per-sample ones."""
+        output = self.edges[len(self.edges) // 2] + x * (self.noise_scale or 1)
+        return replace(self, flips=_either(self.flips, flips))._chances(output)
 
     def _read(self, output: Floats, rng: np.random.Generator) -> Array:
         n, levels = len(output), len(self.edges) + 1

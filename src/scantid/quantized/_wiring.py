@@ -88,6 +88,13 @@ class Wiring:
             errors.kind, self.levels, self.logistic, self.one_is_below, with_own, errors.table
         )
 
+    def span(self, second: float) -> tuple[float, float]:
+        """The range of x over which the readings change, given the link's second parameter."""
+        reach = 9.0 if self.logistic else 5.0
+        if not self.has_edges:
+            return -reach, reach
+        return second * self.errors.table[1] - reach, second * self.errors.table[-2] + reach
+
     def contrast(self, first: float, second: float) -> float:
         """How much likelier a right reading is than a given wrong one, at these own parameters."""
         return 1 - first * self.levels / (self.levels - 1) if self.has_edges else 1 - first - second

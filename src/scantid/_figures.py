@@ -1,0 +1,65 @@
+"""What the pictures have in common."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from scantid._arrays import Array, Floats
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+COLOURS = ("#1f5fa8", "#d1611a", "#2f8f5b", "#8a4fa8", "#a8342f", "#5f6b73")
+GUIDE: dict[str, Any] = {"color": "0.55", "linewidth": 0.8, "zorder": 1}
+
+
+def panels(*labels: tuple[str, str, str]) -> tuple[Figure, list[Axes]]:
+    """A row of axes, from the title, x label and y label of each."""
+    try:
+        from matplotlib import pyplot
+    except ImportError:
+        raise ImportError(
+            "Pictures need matplotlib. Install it, or scantid's plot extra."
+        ) from None
+    size = (max(4 * len(labels), 6), 3.5)
+    figure, grid = pyplot.subplots(
+        1, len(labels), figsize=size, squeeze=False, layout="constrained"
+    )
+    for axes, (title, x, y) in zip(grid[0], labels, strict=True):
+        axes.set_title(title, loc="left", fontsize=11)
+        axes.set(xlabel=x, ylabel=y, axisbelow=True)
+        axes.set_prop_cycle(color=COLOURS)
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.grid(color="0.92")
+    return figure, list(grid[0])
+
+
+def draw_taps(axes: Axes, places: Array, taps: Floats, errors: Floats | None = None) -> None:
+    """A filter, with intervals of these half-widths."""
+    few = len(taps) <= 80
+    (line,) = axes.plot(places, taps, "o" if few else "-", markersize=4, linewidth=1.2)
+    if few:
+        axes.vlines(places, 0, taps, color=line.get_color(), linewidth=1, alpha=0.35)
+    if errors is not None and np.isfinite(errors).all():
+        if few:
+            axes.errorbar(
+                places, taps, errors, fmt="none", color=line.get_color(), capsize=2.5, linewidth=1
+            )
+        else:
+            axes.fill_between(
+                places, taps - errors, taps + errors, color=line.get_color(), alpha=0.2, linewidth=0
+            )
+    axes.axhline(0, **GUIDE)
+    axes.locator_params(axis="x", integer=True, min_n_ticks=1)
+
+
+def legend(axes: Axes, names: list[str]) -> None:
+    """Name the first few colours. The names are shown as they are, never as mathematics."""
+    from matplotlib.lines import Line2D
+
+    keys = [Line2D([], [], color=colour) for colour in COLOURS[: len(names)]]
+    for text in axes.legend(keys, names[: len(keys)], frameon=False, fontsize=9).get_texts():
+        text.set(parse_math=False, usetex=False)
