@@ -6,8 +6,8 @@
 enum { MOST_SUMS = 32, TILE_ROWS = 4, TILE_COLUMNS = REGISTERS / 8 };
 
 /* sums[i][j] += a[i] . b[j] for i < rows and j < columns; with `lower`, for j <= i. */
-INLINE void dots(double *const *sums, const double *const *a, int rows,
-                 const double *const *b, int columns, int lower, ptrdiff_t n)
+INLINE void dots(double *const *sums, const real *const *a, int rows,
+                 const real *const *b, int columns, int lower, ptrdiff_t n)
 {
     vec sum[MOST_SUMS];
     UNROLLED for (int k = 0; k < MOST_SUMS; k++)
@@ -26,7 +26,7 @@ INLINE void dots(double *const *sums, const double *const *a, int rows,
                     sum[i * columns + j] += left[i] * right;
         }
     }
-    double flat[MOST_SUMS];
+    real flat[MOST_SUMS];
     UNROLLED for (int k = 0; k < rows * columns; k += LANES)
         store(flat + k, totals(sum + k));
     UNROLLED for (int i = 0; i < rows; i++)

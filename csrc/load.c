@@ -63,7 +63,8 @@ INLINE int load_as(double *out, const char *from, ptrdiff_t stride, ptrdiff_t n,
         else
             UNROLLED for (int lane = 0; lane < LANES; lane++)
                 x[lane] = one_sample(from + (i + lane) * stride, type);
-        __builtin_prefetch(from + (i + ST_TILE) * stride, 0, 0);
+        if (stride <= 16) /* far apart, a tile of other columns would push it out again */
+            __builtin_prefetch(from + (i + ST_TILE) * stride, 0, 0);
         x -= centre;
         flags |= (mask)(x - x);
         store(out + i, x);

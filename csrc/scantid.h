@@ -126,6 +126,13 @@ typedef struct {
     X(void, gram,                                                                                \
       (double *sums, ptrdiff_t pitch, const double *const *columns, ptrdiff_t p,                 \
        const double *weight, double *spare, ptrdiff_t n))                                        \
+    /* Round columns to floats, `pitch` apart. */                                                \
+    X(void, narrow,                                                                              \
+      (float *out, ptrdiff_t pitch, const double *const *columns, ptrdiff_t p, ptrdiff_t n))     \
+    /* `gram` on up to 2 ST_TILE rows of floats. */                                              \
+    X(void, single_gram,                                                                         \
+      (double *sums, ptrdiff_t pitch, const float *const *columns, ptrdiff_t p, float *weight,   \
+       float *spare, ptrdiff_t n))                                                               \
     /* out = a b + sign c d; without c, out = a b. */                                            \
     X(void, multiply,                                                                            \
       (double *out, const double *a, const double *b, double sign, const double *c,              \

@@ -12,6 +12,17 @@ from scantid._arrays import Floats
 # Sums of products are good to about 1e-15, so smaller pivots and eigenvalues are rounding.
 LEAST_PIVOT, LEAST_EIGENVALUE = 1e-14, 1e-13
 
+# From this size LAPACK uses threads. NumPy and SciPy each have a pool, and the two spin against
+# each other, so only NumPy's is woken. Below it, SciPy's calls have less overhead.
+THREADED = 96
+
+
+def _large_root(matrix: Floats) -> tuple[Floats, int]:
+    try:
+        return np.asarray(np.linalg.cholesky(matrix).T, np.float64), 0
+    except np.linalg.LinAlgError:
+        return matrix, 1
+
 
 @functools.cache
 def _lapack() -> Any:
@@ -27,7 +38,9 @@ class Cholesky:
 
     def __init__(self, matrix: Floats) -> None:
         self.matrix = matrix
-        self.root, failure = _lapack().dpotrf(matrix)
+        self.root, failure = (
+            _lapack().dpotrf(matrix) if len(matrix) < THREADED else _large_root(matrix)
+        )
         self.pivot = (
             0.0 if failure else min((self.root.diagonal() ** 2 / matrix.diagonal()).tolist())
         )
@@ -40,6 +53,8 @@ class Cholesky:
 
     def whitener(self) -> Floats:
         """The inverse of the upper factor."""
+        if len(self.root) >= THREADED:
+            return np.asarray(np.linalg.inv(self.root), np.float64)
         half: Floats = _lapack().dtrtri(self.root)[0]
         return half
 

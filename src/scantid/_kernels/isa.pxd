@@ -81,6 +81,9 @@ cdef extern from "scantid.h" nogil:
         void combine(double *, column *, const double *, Py_ssize_t, double, Py_ssize_t) noexcept nogil
         void project(double *, column *, Py_ssize_t, const double *, Py_ssize_t) noexcept nogil
         void gram(double *, Py_ssize_t, column *, Py_ssize_t, const double *, double *, Py_ssize_t) noexcept nogil
+        void narrow(float *, Py_ssize_t, column *, Py_ssize_t, Py_ssize_t) noexcept nogil
+        void single_gram(double *, Py_ssize_t, const float **, Py_ssize_t, float *, float *,
+                         Py_ssize_t) noexcept nogil
         void multiply(double *, column, column, double, column, column, Py_ssize_t) noexcept nogil
         void cross(double **, column *, int, column *, int, Py_ssize_t) noexcept nogil
         double recentre(double *, double, Py_ssize_t) noexcept nogil

@@ -37,6 +37,7 @@ class Readings:
         points: Floats,
         sums: Floats,
         clean: bool = False,
+        single: bool = False,
         limits: Floats | None = None,
         binning: tuple[int, float, float] | None = None,
         batch: int = 0,

@@ -5,6 +5,7 @@ is ``x = columns . factors + offset``. With d = p + 3, the sums lie end to end: 
 score (d), the information matrix (d by d, from ST_HESSIAN on) and the batch scores (d each).
 """
 
+from libc.stdlib cimport calloc, free
 from libc.string cimport memset
 
 from scantid._kernels.isa cimport *
@@ -15,6 +16,33 @@ BITS, BELL_FLIPS, TABLE_FLIPS = ST_BITS, ST_BELL_FLIPS, ST_TABLE_FLIPS
 CODES, SQUARES = ST_CODES, ST_SQUARES
 CURVE_SHAPE = (ST_CURVE_PIECES, ST_CURVE_TERMS)
 HEAD_SIZE, BIN_COUNT = HEAD, BINS
+
+
+cdef enum:
+    PITCH = 2 * ST_TILE + 16
+
+# Rows rounded to floats, which wait for their Gram matrix. The weights follow the p columns.
+cdef struct Narrow:
+    const float **columns
+    float *start
+    Py_ssize_t p, rows
+
+
+cdef int open_narrow(Narrow *narrow, Py_ssize_t p) noexcept nogil:
+    cdef Py_ssize_t j
+    narrow.columns = <const float **>calloc((p + 1) * (sizeof(float *) + PITCH * sizeof(float)) + 64, 1)
+    if narrow.columns == NULL:
+        return -1
+    narrow.start, narrow.p, narrow.rows = <float *>((<size_t>(narrow.columns + p) + 63) // 64 * 64), p, 0
+    for j in range(p):
+        narrow.columns[j] = narrow.start + j * PITCH
+    return 0
+
+
+cdef void flush(Narrow *narrow, double *information, double *spare) noexcept nogil:
+    kernels().single_gram(information, narrow.p + 3, narrow.columns, narrow.p,
+                          narrow.start + narrow.p * PITCH, <float *>spare, narrow.rows)
+    narrow.rows = 0
 
 
 cdef inline void load_rows(const Record *record, Tile *tile, double *code, double *flips,
@@ -64,13 +92,19 @@ cdef int add_likelihood(const Record *record, Spans spans, Bins bins, st_link li
     cdef double *score = sums + HEAD
     cdef double *information = score + d
     cdef double *into = score
-    # Without a Gram matrix to pay for long tiles, a wide one is kept within the first-level cache.
-    cdef Py_ssize_t most = ST_TILE // 4 if order < ST_HESSIAN and record.matrix.n_inputs > 32 else ST_TILE
+    # Without a Gram matrix to pay for long tiles, wide rows stay in the first-level cache.
+    cdef bint wide = order < ST_HESSIAN and record.matrix.inputs[0].abreast > 32
+    cdef Py_ssize_t most = ST_TILE // 4 if wide else ST_TILE
     cdef st_link_sums own
     cdef st_rows rows
     cdef bint binned
     cdef Tile tile
     if open_tile(&tile, record.matrix, 7) < 0:
+        return -1
+    cdef Narrow narrow
+    narrow.columns = NULL
+    if record.single and order >= ST_HESSIAN and open_narrow(&narrow, p) < 0:
+        close_tile(&tile)
         return -1
     cdef double *index = tile.work
     cdef double *code = index + ST_TILE
@@ -105,11 +139,21 @@ cdef int add_likelihood(const Record *record, Spans spans, Bins bins, st_link li
                     into[p + i] += own.score[i]
                     own.score[i] = 0
             if order >= ST_HESSIAN:
-                run.gram(information, d, tile.columns, p, rows.bend[0], tile.spare, n)
+                if narrow.columns:
+                    if narrow.rows + n > 2 * ST_TILE:
+                        flush(&narrow, information, tile.spare)
+                    run.narrow(narrow.start + narrow.rows, PITCH, tile.columns, p, n)
+                    run.narrow(narrow.start + p * PITCH + narrow.rows, 0, <column *>rows.bend, 1, n)
+                    narrow.rows += n
+                else:
+                    run.gram(information, d, tile.columns, p, rows.bend[0], tile.spare, n)
                 for i in range(variables):
                     run.project(information + (p + i) * d, tile.columns, p, rows.bend[i], n)
             if ragged:
                 tile.weight[0] = 0  # the weights need filling again
+    if narrow.columns:
+        flush(&narrow, information, tile.spare)
+    free(narrow.columns)
     close_tile(&tile)
 
     sums[0] += own.value
@@ -161,7 +205,7 @@ cdef class Readings:
 
     def add(self, const long long[:, ::1] bounds, Link link not None, st_order order,
             const double[:, ::1] points, double[:, ::1] sums, bint clean=False,
-            const double[::1] limits=None, binning=None, Py_ssize_t batch=0, Py_ssize_t batch_origin=0):
+            bint single=False, const double[::1] limits=None, binning=None, Py_ssize_t batch=0, Py_ssize_t batch_origin=0):
         """Add the rows in `bounds` at each parameter vector in `points` to its row of `sums`.
 
         With batches, the score is left for the caller to add up from the batch scores. `clean`
@@ -174,7 +218,7 @@ cdef class Readings:
         cdef int status = 0
         cdef Bins bins = Bins(NULL, 1, 0, 1)
         cdef Record record = self.record
-        record.matrix = &matrix
+        record.matrix, record.single = &matrix, single
         record.clean = clean and link.link.kind < ST_CODES and not record.weights.data
         if limits is not None:
             if limits.shape[0] != matrix.n_columns:

@@ -36,7 +36,7 @@ def doubt(passes: Passes, symbols: Floats, heads: Floats) -> str | None:
             return "the levels do not occur as often as the source says"
     reach = max(32, passes.shape.taps // passes.shape.samples_per_symbol)
     if _correlation(probe - source._cumulants()[0], reach) > 0.06 + 4 / np.sqrt(probe.shape[1]):
-        return "the decisions are correlated, as for a tone, a short test pattern, or the wrong alphabet"
+        return "the decisions are correlated, as for a tone, a test pattern or the wrong alphabet"
     return None
 
 

@@ -13,7 +13,11 @@ if TYPE_CHECKING:
 
     from scantid.cumulants._result import Cumulants
 
-SLICES = {2: [(1,)], 3: [(1, 0), (1, 1)], 4: [(1, 0, 0), (1, 1, 0), (1, 1, 1)]}
+SLICES: dict[int, list[tuple[int, ...]]] = {
+    2: [(1,)],
+    3: [(1, 0), (1, 1)],
+    4: [(1, 0, 0), (1, 1, 0), (1, 1, 1)],
+}
 
 
 def plot(found: Cumulants) -> Figure:

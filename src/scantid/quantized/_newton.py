@@ -65,11 +65,12 @@ def climb(
 ) -> Ascent | None:
     """Climb from z, if it is a valid point, until the distance left is under `tol`.
 
-    Given the `curvature` of a subsample, steps reuse it for as long as they shrink fast, and the
-    pass that is likely to be the last one takes the covariance along.
+    Steps reuse a subsample's `curvature`, or a dear one of their own, for as long as they shrink
+    fast. The pass that is likely to be the last one takes the covariance along.
     """
-    distance, thrifty = objective.coordinates.distance, curvature is not None
-    point = objective.at(z, SCORE if thrifty else HESSIAN)
+    distance = objective.coordinates.distance
+    thrifty = curvature is not None or objective.sample.gram_is_dear
+    point = objective.at(z, HESSIAN if curvature is None else SCORE)
     if point is None:
         return None
     ascent = Ascent([(z, point.value)], point.matrix if curvature is None else curvature)  # type: ignore[arg-type]

@@ -36,6 +36,7 @@ class Objective:
     coordinates: Coordinates
     precision: Floats | None = None
     region: Region | None = None
+    single: bool = False  # whether Gram matrices may be in single precision
     _link: kernel.Link = field(init=False)
 
     def __post_init__(self) -> None:
@@ -51,9 +52,11 @@ class Objective:
             return None
         rows, batches = self.sample.rows, 0
         if final and self.sample.source.matrix.in_time_order and rows >= BATCHES * LEAST_BATCH:
-            batches = max(BATCHES, min(2 * len(z), rows // LEAST_BATCH))
+            batches = max(BATCHES, min(2 * len(z), rows // (10 * LEAST_BATCH)))
         span = self.coordinates.wiring.span(v[-1]) if final else None
-        sums = self.sample.sums(self._link, order, v, batches=batches, span=span)
+        sums = self.sample.sums(
+            self._link, order, v, single=self.single, batches=batches, span=span
+        )
         if not np.isfinite(sums.value + (sums.score if sums.matrix is None else sums.matrix).sum()):
             return None
         jacobian = self.coordinates.jacobian(z)

@@ -14,6 +14,7 @@ from scantid._blocks import Record, cut, first_row, probe, spread
 from scantid._kernels import likelihood as kernel
 from scantid._kernels.tiles import Columns
 from scantid._lags import Lags
+from scantid._linalg import Cholesky
 from scantid._team import Team
 from scantid.quantized._wiring import Wiring
 
@@ -145,6 +146,7 @@ class Sample:
         self.rows = len(runs) * int(runs[0, 1] - runs[0, 0])
         self.is_whole = len(runs) == 1
         self._columns = len(source.centres)
+        self.gram_is_dear = self._columns >= 48 and self.rows * self._columns**2 > 1e8
         self._clean = False
         self.weight = float(self.rows)
         """That of the rows which the last pass could use."""
@@ -161,6 +163,14 @@ class Sample:
         starts = spread(start, source.stop, count, length)
         return Sample(source, self._team, *record.thinned(starts, length))
 
+    def suits_single_precision(self, curvature: Floats) -> bool:
+        """Whether a Gram matrix like `curvature` gains time, and loses under 1e-4, in floats."""
+        source = self.source
+        if self._columns < 12 or source.weights is not None:
+            return False
+        ordinary = 1e-8 < source.spreads.min() and source.spreads.max() < 1e8
+        return bool(ordinary and Cholesky(curvature).pivot > 0.03)
+
     def cost(self, order: int) -> float:
         """Roughly the nanoseconds that a row takes."""
         p = self._columns
@@ -172,6 +182,7 @@ class Sample:
         order: int,
         point: Floats,
         *,
+        single: bool = False,
         batches: int = 0,
         limits: Floats | None = None,
         span: tuple[float, float] | None = None,
@@ -188,7 +199,9 @@ class Sample:
         )
         batching = (-(-self.rows // batches), self.source.first) if batches else ()
         size = d * (1 + (d if batches or order >= kernel.HESSIAN else 0) + batches)
-        flat = self._pass(link, order, point[None], size + binned, (limits, binning, *batching))[0]
+        flat = self._pass(
+            link, order, point[None], size + binned, (single, limits, binning, *batching)
+        )[0]
         value, weight, squared_weight, rows = flat[:4].tolist()
         self.weight = weight
         table = flat[kernel.HEAD_SIZE : kernel.HEAD_SIZE + size].reshape(-1, d)

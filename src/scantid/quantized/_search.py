@@ -81,7 +81,20 @@ class _Stage:
     def climb(self, z: Floats, curvature: Floats | None = None) -> Ascent | None:
         # A subsample's maximum is wanted only to within its sampling error.
         tol = self.tol or (1 if curvature is None else 8) / math.sqrt(self.objective.sample.rows)
-        if ascent := climb(self.objective, z, tol, self.max_iter, curvature):
+        objective = self.objective
+        if curvature is not None and objective.sample.suits_single_precision(curvature):
+            # Outliers that overflow a float, or a curvature that proves finer, end it early.
+            ascent = climb(
+                replace(objective, single=True), z, tol, min(8, self.max_iter), curvature
+            )
+            if (
+                ascent
+                and ascent.outcome is Outcome.CONVERGED
+                and objective.sample.suits_single_precision(ascent.curvature)
+            ):
+                self.ascents.append(ascent)
+                return ascent
+        if ascent := climb(objective, z, tol, self.max_iter, curvature):
             self.ascents.append(ascent)
         return ascent
 
