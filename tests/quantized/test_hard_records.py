@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.signal import lfilter
 
 import scantid
 from scantid import lags
@@ -91,3 +92,13 @@ def test_a_per_sample_field_that_never_changes_is_a_constant():
     assert qz.fit(lags(u, 3), bits, qz.Comparator("above", np.zeros(5000), flips=0.0)).relative
     with pytest.raises(ValueError, match=r"flips=0\.5"):
         qz.fit(lags(u, 3), bits, qz.Comparator("above", flips=np.full(5000, 0.5)))
+
+
+@pytest.mark.parametrize(("taps", "n", "pole"), [(13, 150_001, 0), (37, 150_001, 0.9), (37, 150_001, 0.999), (101, 20_011, 0)])
+def test_a_wide_fit_has_the_exact_maximum_and_covariance(isa, rng, taps, n, pole):
+    u = lfilter([np.sqrt(1 - pole**2)], [1, -pole], rng.normal(size=n))
+    bits = qz.simulate(lags(u, taps), rng.normal(size=taps) / np.sqrt(taps), SENSOR, rng=rng)
+    rows = np.asarray(lags(u, taps, initial="zero"))
+    fit, exact = qz.fit(rows, bits, SENSOR), qz.Likelihood(rows, bits, SENSOR)
+    assert np.abs(np.linalg.solve(exact.hessian(fit.theta), exact.score(fit.theta))).max() < 1e-6
+    assert_allclose(fit.stderr**2, np.linalg.inv(exact.fisher(fit.theta)).diagonal(), rtol=3e-4)
