@@ -118,7 +118,7 @@ def main():
             lambda: cumulants.estimate(u[:n], order, max_lag),
             n * points,
             8 * n,
-        )  # noqa: B023
+        )
 
     for levels, taps, n in [
         (2, 1, 3_000_000),
@@ -136,7 +136,7 @@ def main():
                 lambda: blind.detect(received, source, lambda w: w @ weights, **known),
                 10 * n * levels**taps,
                 24 * n,
-            )  # noqa: B023
+            )
     source = blind.pam(4)
     received = (
         np.tanh(lags(RNG.choice(source.levels, 30_011), 3) @ [0.25, 0.08, -0.04])

@@ -109,3 +109,13 @@ def test_blind_methods_take_a_dask_array(client, rng):
     assert_allclose(fit.loglik, blind.identify(received, source, blind.Linear(2)).loglik, rtol=1e-6)
     for found in (fit.equalize(spread), blind.equalize(spread, source)):
         assert blind.error_rate(found.symbols, sent, source) < 1e-4
+
+
+def test_a_masked_dask_array_loses_the_masked_rows(rng):
+    u = np.ma.masked_array(rng.normal(size=5000), rng.random(5000) < 0.02)
+    bits = qz.simulate(lags(u.data, 2), [1, 0.5], SENSOR, rng=rng)
+    u.data[u.mask] = -999
+    expected = qz.fit(lags(u.filled(np.nan), 2), bits, SENSOR).theta
+    assert_allclose(
+        qz.fit(lags(da.from_array(u, 1000), 2), bits, SENSOR).theta, expected, atol=1e-6
+    )

@@ -16,7 +16,9 @@ import scantid
 from scantid._saved import _digest
 from scantid.cli import main
 
-TABLE = "time,x,bit\n" + "".join(f"{k / 10},{(k * 37 % 11 - 5) / 4},{k % 3 % 2}\n" for k in range(30))
+TABLE = "time,x,bit\n" + "".join(
+    f"{k / 10},{(k * 37 % 11 - 5) / 4},{k % 3 % 2}\n" for k in range(30)
+)
 TABLES = [
     TABLE.encode(),
     ("Run 7\n\n" + TABLE.replace(",", ";").replace(".", ",")).encode("cp1252"),
@@ -25,7 +27,11 @@ TABLES = [
     ("x\n" + "\n".join(line.split(",")[1] for line in TABLE.splitlines()[1:])).encode(),
     ("time,x\n" + "".join(f"2026-03-01T10:00:{k:02},{k % 7}\n" for k in range(20))).encode(),
 ]
-WORDS = [*b'\n \r , ; " # . - e \t \x00 \xff \xef\xbb\xbf nan inf TRUE 1e999 : \x1a 99999999999999999999'.split(b" "), b" "]
+WORDS = [
+    *b'\n \r , ; " # . - e \t \x00 \xff \xef\xbb\xbf nan inf TRUE 1e999 : \x1a'.split(b" "),
+    b" ",
+    b"9" * 20,
+]
 VALUES = [None, True, -1, 1e308, 10**400, "x", [], [[1], 2], {}, {"type": "Fit"}, {"type": "real"}]
 
 
@@ -40,7 +46,10 @@ def damaged(rng, content):
 def try_table(rng, path):
     path.write_bytes(damaged(rng, rng.choice(TABLES)))
     column = rng.choice([[], ["--column=x"], ["--column=x"], ["--column=2"], ["--column=x,bit"]])
-    with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()) as err:
+    with (
+        contextlib.redirect_stdout(io.StringIO()),
+        contextlib.redirect_stderr(io.StringIO()) as err,
+    ):
         status = main(["cumulants", str(path), "--order=2", "--max-lag=1", *column])
     assert status == 0 or (status == 2 and err.getvalue().count("\n") == 1), err.getvalue()
 
@@ -67,7 +76,10 @@ def try_fit(rng, path):
 
 
 if __name__ == "__main__":
-    attempt, end = {"tables": try_table, "fits": try_fit}[sys.argv[1]], time.time() + float(sys.argv[2])
+    attempt, end = (
+        {"tables": try_table, "fits": try_fit}[sys.argv[1]],
+        time.time() + float(sys.argv[2]),
+    )
     with tempfile.TemporaryDirectory() as folder:
         path, seed = Path(folder, "case.txt"), 0
         while (began := time.time()) < end:

@@ -22,16 +22,23 @@ def is_instance(value: object, module: str, name: str) -> bool:
     return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
 
 
+def _unmasked(masked: Any) -> Array:
+    return np.asarray(np.ma.filled(masked.astype(np.result_type(masked.dtype, np.float32)), np.nan))
+
+
 def as_array(value: Any, name: str, *, complex_ok: bool = False) -> Array:
     """An array of numbers. Masked and missing entries become NaN."""
     if is_instance(value, "numpy.ma", "MaskedArray") and np.ma.is_masked(value):
-        value = value.astype(np.result_type(value.dtype, np.float32)).filled(np.nan)
+        value = _unmasked(value)
     try:
         if is_instance(value, "pandas", "Series") and not isinstance(value.dtype, np.dtype):
             value = value.to_numpy(np.float64, na_value=np.nan)
         array: Any = value if is_instance(value, "dask.array", "Array") else np.asarray(value)
         if not isinstance(array, np.ndarray) and np.isnan(array.shape).any():
             array = array.copy().compute_chunk_sizes()
+        if is_instance(getattr(array, "_meta", None), "numpy.ma", "MaskedArray"):
+            kind = np.result_type(array.dtype, np.float32)
+            array = array.map_blocks(_unmasked, meta=np.empty((0,) * array.ndim, kind))
         if array.dtype.kind == "O":
             array = array.astype(np.float64)
     except (TypeError, ValueError) as error:

@@ -13,8 +13,9 @@ from typing import IO
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
     """A new file that takes the place of `path`, and its permissions, once it is complete."""
-    if Path(path).exists() and not Path(path).is_file():  # a device or a pipe cannot be replaced
-        with open(path, "wb") as stream:
+    is_stream = os.path.abspath(path).startswith(("/dev/std", "/dev/fd/", "/proc/"))
+    if is_stream or (Path(path).exists() and not Path(path).is_file()):  # these cannot be replaced
+        with open(path, "ab") as stream:
             yield stream
         return
     target = Path(path).resolve()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import pickle
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -50,6 +51,7 @@ class Chunks:
 
     def map(self, jobs: Sequence[tuple[Callable[[Slicer], Any], int, int]]) -> list[Any]:
         """Run each ``job(slicer)`` beside its rows; ``slicer(start, stop)`` gives some of them."""
+        import cloudpickle
         from dask.base import compute
         from dask.delayed import delayed
 
@@ -57,7 +59,8 @@ class Chunks:
         for job, start, stop in jobs:
             pieces = [self._pieces(k, start, stop) for k in range(len(self._arrays))]
             origins = [[origin for origin, _ in each] for each in pieces]
-            run = delayed(partial(_run, job, origins), pure=False)
+            # Dask's own pickling would leave the job's small arrays unaligned for the kernels.
+            run = delayed(partial(_run, cloudpickle.dumps(job, protocol=4), origins), pure=False)
             tasks.append(run(*(piece for each in pieces for _, piece in each)))
         return list(compute(*tasks, optimize_graph=False))  # type: ignore[no-untyped-call]
 
@@ -87,7 +90,7 @@ def _part(chunk: Array, start: int, stop: int) -> Array:
     return chunk[start:stop]
 
 
-def _run(job: Callable[[Slicer], Any], origins: list[list[int]], *flat: Array) -> Any:
+def _run(job: bytes, origins: list[list[int]], *flat: Array) -> Any:
     supply = iter(flat)
     arrays = [[(origin, next(supply)) for origin in each] for each in origins]
 
@@ -99,4 +102,4 @@ def _run(job: Callable[[Slicer], Any], origins: list[list[int]], *flat: Array) -
         ]
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
-    return job(lambda start, stop: [rows(pieces, start, stop) for pieces in arrays])
+    return pickle.loads(job)(lambda start, stop: [rows(pieces, start, stop) for pieces in arrays])

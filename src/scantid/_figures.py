@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-COLOURS = ("#1f5fa8", "#d1611a", "#2f8f5b", "#8a4fa8", "#a8342f", "#5f6b73")
+COLOURS = ("#1f5fa8", "#d1611a", "#2f8f5b", "#8a4fa8", "#a8342f", "#5f6b73", "#b8960c", "#17a2b8")
 GUIDE: dict[str, Any] = {"color": "0.55", "linewidth": 0.8, "zorder": 1}
 
 
@@ -56,10 +56,17 @@ def draw_taps(axes: Axes, places: Array, taps: Floats, errors: Floats | None = N
     axes.locator_params(axis="x", integer=True, min_n_ticks=1)
 
 
+def name_ticks(axes: Axes, places: Array, names: list[str]) -> None:
+    """Label the x axis with names, shown as they are."""
+    axes.set_xticks(places, names, rotation=30, ha="right", parse_math=False, usetex=False)
+
+
 def legend(axes: Axes, names: list[str]) -> None:
     """Name the first few colours. The names are shown as they are, never as mathematics."""
     from matplotlib.lines import Line2D
 
     keys = [Line2D([], [], color=colour) for colour in COLOURS[: len(names)]]
-    for text in axes.legend(keys, names[: len(keys)], frameon=False, fontsize=9).get_texts():
+    for text in axes.legend(
+        keys, names[: len(keys)], frameon=False, fontsize=9, ncols=1 + len(keys) // 5
+    ).get_texts():
         text.set(parse_math=False, usetex=False)

@@ -38,6 +38,7 @@ class Cholesky:
 
     def __init__(self, matrix: Floats) -> None:
         self.matrix = matrix
+        self.root: Floats
         self.root, failure = (
             _lapack().dpotrf(matrix) if len(matrix) < THREADED else _large_root(matrix)
         )

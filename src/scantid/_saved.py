@@ -84,7 +84,11 @@ def load(path: str | os.PathLike[str]) -> Any:
         )
     try:
         tree = document["result"]
-        if version != VERSION or _digest(tree) != document["sha256"] or tree["type"] not in ROOTS:
+        if (
+            version != VERSION
+            or _digest(tree) != document.get("sha256")
+            or tree["type"] not in ROOTS
+        ):
             raise ValueError("its contents are not those that were saved")
         return _decoded(tree)
     except (

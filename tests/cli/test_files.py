@@ -45,6 +45,7 @@ FORMS = {
     "titles": "Run 7, bench 2\nSample rate,10\n\n" + TEXT,
     "units": TEXT.replace("other\n", "other\n[s],[V],[-]\n"),
     "commented header": "# logger\n# " + TEXT,
+    "half a quote": TEXT.replace("0.3,", '# he said, "wait\n0.3,'),
     "commented row": TEXT.replace("0.3,", "#0.25,999,1\n0.3,"),
     "empty rows": TEXT.replace("0.3,", "\n,,\n0.3,") + ",,\n\n",
     "trailing commas": TEXT.replace("\n", ",\n"),
@@ -67,6 +68,7 @@ def test_every_form_gives_the_same_values(read, form):
     ("content", "options"),
     [
         ("\n".join(map(str, X)), []),
+        ("\n".join(map(str, X)).replace(".", ","), []),
         ("x\n" + "\n".join(map(str, X)).replace(".", ","), []),
         (pd.Series(X).to_csv(), ["--column", "2"]),
         (pd.Series(X).to_csv(index=False), ["--skip-lines", "1"]),
@@ -92,6 +94,11 @@ def test_a_column_is_found_without_a_plain_name(read, content, options):
         (TEXT.replace(",", " ").replace(" 2.0", ""), "Line 4 has 2 cells"),
         (TEXT + "Total,5.6,9\n", "Line 12"),
         (TEXT.replace(",1\n", ',"a\n', 2), "Line 3 opens a quote"),
+        ("x\n1\n2\n########\n4\n5\n6\n7\n8\n9\n10\n", "line 4"),
+        ('a,x\n1,"1,000"\n2,"2,000"\n3,"3,000"\n', "--decimal"),
+        ("Capture 1\n1,3\n3,1\n-1,3\n1,1\n", "one number or two"),
+        ("u,x\n1,2\n3,5,,1\n2,2\n1,4\n", "Line 3 has 4 cells"),
+        (with_times([0] * 10), "uneven"),
         ("x\n#DIV/0!\n1\n2\n3\n", "Line 2"),
         ('x\n1\n2\n""\n4\n5\n', "line 4"),
         ('x\n"1,234"\n987\n"2,500"\n12\n"-1,100"\n', "--decimal"),
@@ -127,3 +134,21 @@ def test_a_damaged_binary_file_is_named(read, name):
 def test_a_pickled_array_is_never_loaded(read, tmp_path):
     np.save(tmp_path / "a.npy", np.array([{}, {}, {}]))
     assert "not a readable" in read(None, name="a.npy")
+
+
+def test_a_truncated_recording_is_refused(read, tmp_path):
+    wavfile.write(tmp_path / "a.wav", 8000, np.arange(3000, dtype=np.int16))
+    assert "EOF" in read((tmp_path / "a.wav").read_bytes()[:2044], name="a.wav")
+
+
+def test_empty_rows_that_no_time_vouches_for_are_pointed_out(tmp_path, capsys):
+    (tmp_path / "a.csv").write_text("x\n1\n2\n\n4\n5\n\n")
+    assert main(["cumulants", str(tmp_path / "a.csv"), "--max-lag=0"]) == 0
+    assert "Line 4 is empty or a comment, one of 1 " in capsys.readouterr().err
+
+
+def test_a_fault_far_down_a_long_file_has_its_line(read, monkeypatch):
+    monkeypatch.setattr("scantid.cli._table.PIECE", 100)
+    rows = ["time,x", *(f"{k},{k % 7}" for k in range(2000))]
+    rows[500:500], rows[1500] = ["", "# note"], "1497,oops"
+    assert "line 1501" in read("\n".join(rows), "--column=x")

@@ -94,7 +94,10 @@ def test_a_per_sample_field_that_never_changes_is_a_constant():
         qz.fit(lags(u, 3), bits, qz.Comparator("above", flips=np.full(5000, 0.5)))
 
 
-@pytest.mark.parametrize(("taps", "n", "pole"), [(13, 150_001, 0), (37, 150_001, 0.9), (37, 150_001, 0.999), (101, 20_011, 0)])
+@pytest.mark.parametrize(
+    ("taps", "n", "pole"),
+    [(13, 150_001, 0), (37, 150_001, 0.9), (37, 150_001, 0.999), (101, 20_011, 0)],
+)
 def test_a_wide_fit_has_the_exact_maximum_and_covariance(isa, rng, taps, n, pole):
     u = lfilter([np.sqrt(1 - pole**2)], [1, -pole], rng.normal(size=n))
     bits = qz.simulate(lags(u, taps), rng.normal(size=taps) / np.sqrt(taps), SENSOR, rng=rng)

@@ -70,6 +70,8 @@ def _find(wanted: str | None, headers: Sequence[Sequence[str]], numeric: Sequenc
 
 def check_even(name: str, time: Array) -> None:
     """Refuse times that skip or run backwards. Rounding and some jitter pass."""
+    if time.dtype.kind in "mM":
+        time = (time - time[0]) / np.timedelta64(1, "s")
     if time.dtype.kind not in "iuf" or len(time) < 3:
         return
     rows = np.flatnonzero(np.isfinite(time)) if not np.isfinite(time.sum()) else None
@@ -82,9 +84,9 @@ def check_even(name: str, time: Array) -> None:
         return
     if least < 0 and _key(name)[:2] not in ("ti", "ze") and 0.1 < np.mean(steps < 0) < 0.9:
         return  # T, say, is a temperature
-    if least == 0 and np.ptp(known - mean * np.arange(len(known))) <= 1.5 * most <= 1.6 * np.median(
-        steps[steps > 0] if most else 0
-    ):
+    if least == 0 < most and np.ptp(
+        known - mean * np.arange(len(known))
+    ) <= 1.5 * most <= 1.6 * np.median(steps[steps > 0]):
         return  # a clock coarser than the sampling
     usual = np.median(steps)
     odd = int(np.argmax((np.abs(steps - usual) > 0.45 * abs(usual)) | (steps < 0)))

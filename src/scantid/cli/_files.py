@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import io
+import os
 import re
 import sys
 import warnings
@@ -54,6 +55,8 @@ def open_signal(options: argparse.Namespace) -> Iterator[Array]:
     with open_file(options, options.column) as columns:
         signal = columns[0]
         if len(columns) == 2:
+            if any(column.dtype.kind == "c" for column in columns):
+                raise ValueError("I and Q must be real. For a complex column, name it alone.")
             signal = signal.astype(np.result_type(*columns, np.complex64))
             signal.imag = columns[1]
         yield signal
@@ -61,19 +64,20 @@ def open_signal(options: argparse.Namespace) -> Iterator[Array]:
 
 def _check_outputs(options: argparse.Namespace) -> None:
     """Refuse, before any work, an output that cannot be written or would replace the input."""
-    taken = {Path(options.file).resolve(): "the input file"}
+    taken: dict[Path, str] = {}
     for name in ("symbols", "save", "plot"):
-        if (path := getattr(options, name, None)) is not None:
-            place = Path(path).resolve()
-            if place in taken or (
-                place.exists() and Path(options.file).exists() and place.samefile(options.file)
-            ):
-                raise ValueError(
-                    f"--{name} {path} would replace {taken.get(place, 'the input file')}."
-                )
-            if place.is_dir() or not place.parent.is_dir():
-                raise ValueError(f"--{name} {path} must name a file in a folder that exists.")
-            taken[place] = f"the file of --{name}"
+        if (path := getattr(options, name, None)) is None:
+            continue
+        place = Path(path).resolve()
+        with suppress(OSError):  # one of them is not a file on disk
+            source = os.stat(sys.stdin.fileno() if options.file == "-" else options.file)
+            if place.is_file() and os.path.samestat(source, place.stat()):
+                taken[place] = "the input file"
+        if place in taken:
+            raise ValueError(f"--{name} {path} would replace {taken[place]}.")
+        if path == "-" or place.is_dir() or not place.parent.is_dir():
+            raise ValueError(f"--{name} {path} must name a file in a folder that exists.")
+        taken[place] = f"the file of --{name}"
 
 
 def _place(row: int, line_of: Callable[[int], int] | None) -> str:
@@ -114,6 +118,7 @@ def _load(path: str, suffix: str) -> dict[str, Any]:
     open(path, "rb").close()  # a missing file is not a damaged one
     try:
         with warnings.catch_warnings(action="ignore"):
+            warnings.filterwarnings("error", "Reached EOF prematurely")
             return LOADERS[suffix](path)
     except NotImplementedError:
         raise ValueError("MATLAB 7.3 files cannot be read. Save it with -v7.") from None
@@ -130,12 +135,15 @@ def _from_variables(
             continue
         if array.dtype.names:
             columns |= {field: array[field] for field in array.dtype.names}
-        elif array.dtype.kind in "biufc" and array.squeeze().ndim == 1:
+        elif array.dtype.kind in "biufcmM" and array.squeeze().ndim == 1:
             columns[name or "1"] = array.squeeze()
         elif array.dtype.kind in "biufc" and array.ndim == 2:
             signals = array.T if len(array) >= array.shape[1] else array
             columns |= {f"{name}:{i + 1}".lstrip(":"): each for i, each in enumerate(signals)}
     columns = {name: each for name, each in columns.items() if each.ndim == 1}
+    if not columns:
+        found = [name or "the array" for name in variables if not name.startswith("__")]
+        raise ValueError(f"None of {found} is a plain vector or matrix of numbers.")
     names, arrays = list(columns), list(columns.values())
     places = find_all(wanted, [names], range(len(names)))
     for place in places:

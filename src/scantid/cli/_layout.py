@@ -62,8 +62,10 @@ def split(line: str, separator: str) -> list[str]:
 
 
 def is_comment(line: str) -> bool:
-    """Whether a line is a comment, which a spreadsheet's #N/A is not."""
-    return line.lstrip().startswith("#") and not re.match(r"\s*#[A-Z/0]+[!?A]", line)
+    """Whether a line is a comment, which a spreadsheet's #N/A or ##### is not."""
+    return line.lstrip().startswith("#") and not re.match(
+        r"\s*(#{3,}|#[A-Z][A-Z/0]*[!?]?) *([,;\t|]|$)|\s*#[A-Z/0]+[!?A] ", line
+    )
 
 
 def find_layout(lines: list[str], decimal: str | None, skip: int | None) -> Layout:
@@ -87,14 +89,17 @@ def find_layout(lines: list[str], decimal: str | None, skip: int | None) -> Layo
     headers = [names for line in reversed(lines[:skip]) if (names := _names(line, layout))]
     if len(headers) > 1 and _are_units(headers[0]):
         headers[:2] = headers[1], headers[0]
-    width = 1 + max(i for i in used if i in numeric or 2 * used[i] > len(rows))
+    width = 1 + max(
+        i for i in used if i in (steady if headers else numeric) or 2 * used[i] > len(rows)
+    )
     width = max([width, *map(len, headers[:1])])
     headers = [
         [name or str(i + 1) for i, name in enumerate((names + [""] * width)[:width])]
         for names in headers or [[]]
     ]
+    numeric = [i for i in numeric if i < width]
     table = [split(line, separator) for line in filled[-2000:]]
-    grouped = [i for i in numeric if not decimal and _may_be_grouped(table, i, mark)]
+    grouped = [i for i in numeric if not decimal and _may_be_grouped(table, i, mark, separator)]
     return Layout(separator, mark, skip, headers, numeric, steady, grouped)
 
 
@@ -138,11 +143,12 @@ def _first_row(lines: list[str], layout: Layout) -> int:
     return first
 
 
-def _may_be_grouped(table: list[list[str]], column: int, mark: str) -> bool:
+def _may_be_grouped(table: list[list[str]], column: int, mark: str, separator: str) -> bool:
     """Whether a column could as well be whole numbers, with the mark between the thousands."""
     cells = [row[column] for row in table if column < len(row) and re.match(r"-?\d", row[column])]
     grouped = all(re.fullmatch(rf"-?([1-9]\d{{0,2}}([{mark}]\d{{3}})?|0)", cell) for cell in cells)
-    return grouped and len({mark in cell for cell in cells}) == 2
+    marked = {mark in cell for cell in cells}
+    return grouped and True in marked and (False in marked or mark == separator)
 
 
 def _separator(body: list[str], top: list[str], decimal: str | None) -> tuple[str, str]:
@@ -158,10 +164,19 @@ def _separator(body: list[str], top: list[str], decimal: str | None) -> tuple[st
     separators = [mark for mark in ";\t|" if everywhere(mark)][:1] or [",", SPACES]
     if separators == ["\t"] and everywhere(","):
         separators.append(",")
-    # Under a header of one name, 1,5 is one number.
-    header = next((line for line in reversed(top) if re.search(r"[^\W\d_eE]", line)), ",")
-    if "," not in header:
-        separators.sort(key=lambda mark: mark == "," and everywhere(","))
+    # 1,5 may be one number or two. A header with a comma says two, and 0,05 or -0,5 says one.
+    header = next((line for line in reversed(top) if re.search(r"[^\W\d_eE]", line)), None)
+    pairs = separators[0] == "," and all(
+        re.fullmatch(r"-?\d+(,\d+)?", line.strip()) for line in body
+    )
+    if pairs and not decimal and everywhere(",") and "," not in (header or ""):
+        if any(re.search(r",0\d|^-0,", line.strip()) for line in [*top, *body]):
+            return SPACES, ","
+        if header:
+            raise ValueError(
+                f"Under {header[:40]!r}, {body[0][:40]!r} could be one number or two. Pass "
+                "--decimal , for one, or --decimal . for two."
+            )
     choices = [(mark, point) for mark in separators for point in decimal or ".,"]
     if decimal == "," and '"' not in "".join(body):
         choices = [choice for choice in choices if choice[0] != ","]

@@ -22,9 +22,9 @@ def add_source(group: argparse._ArgumentGroup, examples: str) -> None:
 def source_of(options: argparse.Namespace) -> blind.Source:
     """The source that the options name."""
     name = {"bpsk": "pam2", "qpsk": "qam4"}.get(options.source.lower(), options.source.lower())
-    if named := re.fullmatch(r"(\d*)-?(pam|qam)-?(\d*)", name):
-        make = blind.pam if named[2] == "pam" else blind.qam
-        return blind.Source(make(int(named[1] + named[3] or 0)).levels, options.probabilities)
+    if named := re.fullmatch(r"(pam|qam)-?(\d+)", re.sub(r"^(\d+)-?(pam|qam)$", r"\2\1", name)):
+        make = blind.pam if named[1] == "pam" else blind.qam
+        return blind.Source(make(int(named[2])).levels, options.probabilities)
     try:
         levels = numbers(options.source)
     except ValueError:

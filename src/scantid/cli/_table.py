@@ -15,6 +15,7 @@ import pandas as pd
 from charset_normalizer import from_bytes
 
 from scantid._arrays import Array
+from scantid._errors import warn
 from scantid._team import Team
 from scantid.cli._cells import as_numbers, as_seconds
 from scantid.cli._columns import Wanted, find_all, is_time
@@ -48,6 +49,7 @@ class Table:
         lines = [line.rstrip("\n") for line in io.StringIO(str(match), newline=None)]
         self._layout = find_layout(lines, decimal, skip)
         self._empty: list[int] = []
+        self._tail = 0, ""  # the lines that were read, and the text of the last piece
 
     def read(
         self, wanted: Wanted, team: Team, *, with_time: bool
@@ -72,6 +74,13 @@ class Table:
                 (names[i], as_seconds([frame[i] for frame in frames], names[i], layout.decimal))
                 for i in times
             ]
+        self._check_tail()
+        inside = [row for k, row in enumerate(self._empty) if 0 < row - k < len(columns[places[0]])]
+        if inside and not times:
+            warn(
+                f"Line {layout.skip + 1 + inside[0]} is empty or a comment, one of {len(inside)} "
+                "such inside the table, and is skipped. Write NaN for a lost sample."
+            )
         return [columns[i] for i in places], seconds[0] if seconds else None
 
     def line_of(self, row: int) -> int:
@@ -82,7 +91,7 @@ class Table:
     def _frames(self, places: list[int], team: Team) -> Iterator[pd.DataFrame]:
         """Frames with a row for each line that is not empty or a comment."""
         self._stream.seek(0)
-        text, done, tail = io.TextIOWrapper(self._stream, self._encoding, errors="replace"), 0, ""
+        text, done = io.TextIOWrapper(self._stream, self._encoding, errors="replace"), 0
         for _ in range(self._layout.skip):
             text.readline()
         texts = iter(lambda: text.read(PIECE) + text.readline(), "")
@@ -95,8 +104,11 @@ class Table:
                 self._empty += [done + row for row in piece.empty]
                 done += piece.lines
                 yield piece.frame
-            tail = batch[-1]
+            self._tail = done, batch[-1]
         text.detach()
+
+    def _check_tail(self) -> None:
+        done, tail = self._tail
         last = tail.removesuffix("\n").rsplit("\n", 6)[-6:]
         for line, content in enumerate(last, self._layout.skip + 1 + done - len(last)):
             if (word := self._layout.text_in(content.strip("\x1a"))) is not None:
@@ -107,6 +119,8 @@ class Table:
 
     def _parse(self, places: list[int], text: str) -> _Piece:
         layout, width = self._layout, len(self._layout.headers[0])
+        if "#" in text:  # a comment may hold anything, even half a quote
+            text = "\n".join("" if is_comment(line) else line for line in text.split("\n"))
         if '"' in text:
             for row, line in enumerate(text.split("\n")):
                 if (
@@ -137,7 +151,7 @@ class Table:
         odd = (
             frame.pop(width).notna().to_numpy()
             | frame[places[-1]].isna().to_numpy()
-            | ("#" in text)
+            | (layout.separator != SPACES and layout.separator * 2 in text)
         )
         for _, column in frame.items():
             if column.dtype.kind not in "biuf":
@@ -147,7 +161,7 @@ class Table:
         piece = _Piece(len(frame), frame, [])
         for row, line in itertools.compress(enumerate(text.split("\n")), odd) if odd.any() else []:
             # Alone on its line, "" is a single column's lost sample.
-            if not line.strip(layout.separator + " \t\x1a" + '"' * (width > 1)) or is_comment(line):
+            if not line.strip(layout.separator + " \t\x1a" + '"' * (width > 1)):
                 piece.empty.append(row)
             elif fault := self._miscounted(line, width):
                 piece.fault = row, fault

@@ -54,8 +54,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = sensor.add_mutually_exclusive_group().add_argument
     add("--threshold", type=float, metavar="C", help="measured from the output at zero input")
     add("--threshold-column", metavar="COL", help="a threshold for each sample")
-    sensor.add_argument("--noise-scale", type=float, metavar="S")
-    sensor.add_argument("--noise", choices=["normal", "logistic"], default="normal")
+    sensor.add_argument("--noise-scale", type=float, metavar="S", help="of the noise on the output")
+    sensor.add_argument(
+        "--noise", choices=["normal", "logistic"], default="normal", help="default: normal"
+    )
     add = sensor.add_mutually_exclusive_group().add_argument
     add("--flips", type=float, metavar="Q", help="the chance of a wrong reading")
     add("--flips-column", metavar="COL", help="that chance for each sample")
@@ -70,9 +72,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--box", type=pair, metavar="LOW,HIGH", help="bounds on every tap")
     add("--ball", type=float, metavar="RADIUS", help="a bound on the taps' norm")
     solver.add_argument("--method", choices=["newton", "em"], help="default: newton")
-    solver.add_argument("--start", type=numbers, metavar="T1,T2,...")
-    solver.add_argument("--tol", type=float)
-    solver.add_argument("--max-iter", type=int, metavar="N")
+    solver.add_argument("--start", type=numbers, metavar="T1,T2,...", help="taps to start from")
+    solver.add_argument("--tol", type=float, help="distance from the maximum (default: 1e-6)")
+    solver.add_argument("--max-iter", type=int, metavar="N", help="default: 200, or 20,000 for em")
     _options.add_output(parser)
 
 

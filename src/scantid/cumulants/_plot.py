@@ -23,8 +23,9 @@ SLICES: dict[int, list[tuple[int, ...]]] = {
 def plot(found: Cumulants) -> Figure:
     """Slices through the origin, with bands of two standard errors."""
     slices = SLICES[found.order]
+    errors = " ± 2 standard errors" if found.n_samples and found.max_lag else ""
     titles = [
-        f"c{found.order}({', '.join('τ' if step else '0' for step in each)}) ± 2 standard errors"
+        f"c{found.order}({', '.join('τ' if step else '0' for step in each)}){errors}"
         for each in slices
     ]
     figure, row = panels(*((title, "lag τ (samples)", "") for title in titles))

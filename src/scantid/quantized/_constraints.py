@@ -79,7 +79,9 @@ class Ball:
     center: Any = 0
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "radius", as_number(self.radius, "radius", positive=True))
+        object.__setattr__(
+            self, "radius", as_number(self.radius, "the ball's radius", positive=True)
+        )
         object.__setattr__(self, "center", frozen(as_finite_vector(self.center, "center")))
 
     def _check(self, taps: int) -> None:

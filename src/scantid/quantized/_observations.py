@@ -168,7 +168,7 @@ class Sample:
         source = self.source
         if self._columns < 12 or source.weights is not None:
             return False
-        ordinary = 1e-8 < source.spreads.min() and source.spreads.max() < 1e8
+        ordinary = source.spreads.min() > 1e-8 and source.spreads.max() < 1e8
         return bool(ordinary and Cholesky(curvature).pivot > 0.03)
 
     def cost(self, order: int) -> float:

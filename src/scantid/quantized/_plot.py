@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from scantid._figures import GUIDE, draw_taps, legend, panels
+from scantid._figures import GUIDE, draw_taps, legend, name_ticks, panels
 from scantid.quantized._sensors import Quantizer
 
 if TYPE_CHECKING:
@@ -55,7 +55,14 @@ def plot(fit: Fit) -> Figure:
     lowest = min(float(np.min(line.get_ydata())) for line in frequency.lines)
     frequency.set(xlim=(0, 0.5), ylim=(max(lowest - 6, top - 60), top + 4))
     if count > 1:
+        impulse.margins(y=0.25)
         legend(impulse, list(fit.inputs))
+    if fit.delay is None:
+        frequency.set_title("Frequency response, if these are lags", loc="left", fontsize=11)
+        if taps <= 12:
+            name_ticks(impulse, places, list(fit.inputs))
+    if not fit.converged:
+        figure.suptitle("Not converged")
     _calibration(check, fit)
     return figure
 

@@ -24,7 +24,7 @@ class Ridge:
     scale: float
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "scale", as_number(self.scale, "scale", positive=True))
+        object.__setattr__(self, "scale", as_number(self.scale, "the ridge's scale", positive=True))
         if not 1e-100 < self.scale < 1e100:
             raise ValueError(f"scale must lie between 1e-100 and 1e100, not {self.scale}.")
 

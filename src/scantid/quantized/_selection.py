@@ -16,10 +16,11 @@ from scantid._linalg import Cholesky
 from scantid._team import Team
 from scantid.quantized._coordinates import Coordinates
 from scantid.quantized._estimation import Estimate
-from scantid.quantized._fitting import NEWTON_STEPS, fit
+from scantid.quantized._fitting import fit
 from scantid.quantized._newton import Ascent, Outcome
 from scantid.quantized._objective import Objective
 from scantid.quantized._observations import Observations, Sample
+from scantid.quantized._problem import NEWTON_STEPS
 from scantid.quantized._result import Fit
 from scantid.quantized._search import search
 from scantid.quantized._sensors import Sensor, wire

@@ -32,7 +32,11 @@ def _set(sensor: object, **fields: object) -> None:
 
 
 def _scale(value: Any) -> float | None:
-    return None if value is None else as_number(value, "noise_scale", positive=True)
+    if value is None:
+        return None
+    if not 1e-100 < as_number(value, "noise_scale", positive=True) < 1e100:
+        raise ValueError(f"noise_scale must lie between 1e-100 and 1e100, not {value}. Rescale.")
+    return float(value)
 
 
 def _own_copy(value: Any) -> Any:
