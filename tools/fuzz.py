@@ -51,7 +51,8 @@ def try_table(rng, path):
         contextlib.redirect_stderr(io.StringIO()) as err,
     ):
         status = main(["cumulants", str(path), "--order=2", "--max-lag=1", *column])
-    assert status == 0 or (status == 2 and err.getvalue().count("\n") == 1), err.getvalue()
+    messages = [line for line in err.getvalue().split("\n") if line and "warning: " not in line]
+    assert (status, len(messages)) in [(0, 0), (2, 1)], err.getvalue()
 
 
 def try_fit(rng, path):

@@ -94,7 +94,7 @@ class Passes:
 
     @staticmethod
     def _count(wanted: int, size: int) -> int:
-        return max(8, min(32, wanted, MOST_KEPT // size))
+        return max(8 if size < MOST_KEPT else 4, min(32, wanted, MOST_KEPT // size))
 
     def _collect(
         self,
