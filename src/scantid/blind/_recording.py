@@ -50,7 +50,7 @@ class Recording:
         states, n = self.branches // len(source.levels), len(samples)
         # A symbol can stay in doubt for as long as the outputs avoid their extremes.
         self.margin = 0 if core or taps == 1 else min(8 * len(source.levels) + 6 * taps, 256)
-        longest = max(8, min(MOST_STATES // states, 320 if states > 16 else 1024))
+        longest = max(8, min(MOST_STATES // states, 640 if states > 16 else 1024))
         groups = (
             1
             if n < WINDOWS * 128 and n <= WINDOWS * longest

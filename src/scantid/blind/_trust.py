@@ -57,7 +57,7 @@ def doubt_in_decisions(recording: Recording, wrong: float, wild: float) -> str |
 def _unexplained(part: Recording, forecasts: Floats, reach: float) -> float:
     """The nats beyond chance gained by regressing forecast errors on outputs and their squares."""
     memory = min(MEMORY, part.core // 4)
-    rows = len(part) // part.core * (part.core - 2 * memory)
+    rows = len(part) // part.core * (part.core - 2 * memory) // 64 * 64
     if rows < 20 * memory or not memory:
         return 0.0
     y = part.samples.clip(-reach, reach).reshape(-1, part.core)
@@ -67,9 +67,10 @@ def _unexplained(part: Recording, forecasts: Floats, reach: float) -> float:
     columns[:memory] = sliding_window_view(y[:, memory:-1], columns.shape[2], axis=1).swapaxes(0, 1)
     np.square(columns[:memory], out=columns[memory:-1])
     columns[-1] = errors[:, 2 * memory :]
-    flat = columns.reshape(len(columns), -1)
+    flat = columns.reshape(len(columns), -1)[:, :rows]
     flat -= flat.mean(axis=1, keepdims=True)
-    gram = flat @ flat.T
+    short = flat.reshape(len(flat), -1, 64).swapaxes(0, 1)  # too short to wake BLAS's threads
+    gram = (short @ short.swapaxes(1, 2)).sum(axis=0)
     explained = (
         gram[-1, :-1] @ definite(gram[:-1, :-1]).solve(gram[-1, :-1]) / (gram[-1, -1] + 1e-300)
     )

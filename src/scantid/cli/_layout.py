@@ -89,9 +89,8 @@ def find_layout(lines: list[str], decimal: str | None, skip: int | None) -> Layo
     headers = [names for line in reversed(lines[:skip]) if (names := _names(line, layout))]
     if len(headers) > 1 and _are_units(headers[0]):
         headers[:2] = headers[1], headers[0]
-    width = 1 + max(
-        i for i in used if i in (steady if headers else numeric) or 2 * used[i] > len(rows)
-    )
+    counted = steady if headers else numeric
+    width = 1 + max(i for i in used if i in counted or 2 * used[i] > len(rows))
     width = max([width, *map(len, headers[:1])])
     headers = [
         [name or str(i + 1) for i, name in enumerate((names + [""] * width)[:width])]
