@@ -136,12 +136,20 @@ def table(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    "who", ["pandas.read_csv", "scantid, --ignore-time", "scantid, checking the time column too"]
+    "who",
+    [
+        "pandas.read_csv",
+        "pandas.read_csv, the time too",
+        "scantid, --ignore-time",
+        "scantid, checking the time column too",
+    ],
 )
 def test_reading(measure, table, who):
     def call():
         if who.startswith("pandas"):
-            return pd.read_csv(table, usecols=["drive", "bit"])["bit"]
+            return pd.read_csv(table, usecols=["time", "drive", "bit"][("time" not in who) :])[
+                "bit"
+            ]
         options = Namespace(
             file=str(table),
             decimal=None,

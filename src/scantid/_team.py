@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextvars
 import itertools
 import os
 import threading
@@ -107,7 +108,10 @@ class Team:
                 raise
 
         try:
-            helpers = [self._threads().submit(work) for _ in items[1 : self.workers]]
+            helpers = [
+                self._threads().submit(contextvars.copy_context().run, work)
+                for _ in items[1 : self.workers]
+            ]
             work()
             for helper in helpers:
                 if not helper.cancel():

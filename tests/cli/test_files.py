@@ -99,6 +99,8 @@ def test_a_column_is_found_without_a_plain_name(read, content, options):
         ("Capture 1\n1,3\n3,1\n-1,3\n1,1\n", "one number or two"),
         ("u,x\n1,2\n3,5,,1\n2,2\n1,4\n", "Line 3 has 4 cells"),
         (with_times([0] * 10), "uneven"),
+        (with_times(f"12:00:{k + 20 * (k > 4):02}" * (k != 2) for k in range(10)), "uneven"),
+        (with_times([3, 1, 4, 0, 5, 9, 2, 6, 8, 7]).replace("time", "seconds"), "'seconds'"),
         ("x\n#DIV/0!\n1\n2\n3\n", "Line 2"),
         ('x\n1\n2\n""\n4\n5\n', "line 4"),
         ('x\n"1,234"\n987\n"2,500"\n12\n"-1,100"\n', "--decimal"),

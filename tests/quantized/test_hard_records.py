@@ -105,3 +105,14 @@ def test_a_wide_fit_has_the_exact_maximum_and_covariance(isa, rng, taps, n, pole
     fit, exact = qz.fit(rows, bits, SENSOR), qz.Likelihood(rows, bits, SENSOR)
     assert np.abs(np.linalg.solve(exact.hessian(fit.theta), exact.score(fit.theta))).max() < 1e-6
     assert_allclose(fit.stderr**2, np.linalg.inv(exact.fisher(fit.theta)).diagonal(), rtol=3e-4)
+
+
+def test_a_fit_keeps_its_own_copy_of_a_read_only_view(rng):
+    thresholds = rng.normal(size=3000)
+    view, kept = thresholds[:], thresholds.copy()
+    view.flags.writeable = False
+    sensor = qz.Comparator("above", view, 1.0, 0.1)
+    u, bits = record(0, 3000, sensor)
+    fit = qz.fit(lags(u, 3), bits, sensor)
+    thresholds[:] = 0
+    assert fit.sensor.threshold.tolist() == kept.tolist()

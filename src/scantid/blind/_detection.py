@@ -14,7 +14,8 @@ from scantid._kernels import trellis as kernel
 from scantid._team import Team
 from scantid.blind._decisions import Decisions, preview
 from scantid.blind._inputs import branches
-from scantid.blind._recording import Recording, as_received
+from scantid.blind._recording import Recording
+from scantid.blind._signal import as_received
 from scantid.blind._sources import Source, real_and_finite
 from scantid.blind._trust import doubt, doubt_in_decisions
 
@@ -91,7 +92,7 @@ def decisions(
         reason = reason or doubt_in_decisions(whole, wrong, wild)
         if not reason:
             centre = float(means.mean())
-            part = whole.part(2560, centre, scale)
+            part = whole.part(max(2560, min(9 * whole.branches + 400, 1 << 14)), centre, scale)
             reason = doubt(
                 part, (means - centre) / scale, noise / scale, steps=2 * strict, decided=True
             )

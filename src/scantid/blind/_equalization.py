@@ -17,7 +17,7 @@ from scantid.blind._equalizer import DOUBT, ROWS, Equalizer, Passes
 from scantid.blind._inversion import OUT_OF_RANGE, Inversion
 from scantid.blind._lock import doubt
 from scantid.blind._rails import Rails
-from scantid.blind._recording import as_received
+from scantid.blind._signal import as_received
 from scantid.blind._sources import Source
 
 MOST_TAPS, MOST_NONLINEAR_TAPS = 4096, 40
@@ -54,7 +54,9 @@ class Equalized(Decisions, Saveable):
             received, Rails.of(self.equalizer.source), self.equalizer.samples_per_symbol
         )
         with Team(workers, progress) as team:
-            return _decided(Passes(self.equalizer, signal, team), None)
+            return _decided(
+                Passes(self.equalizer, signal, team), None if self.trusted else "the filter was not"
+            )
 
 
 def equalize(
@@ -161,11 +163,9 @@ def _decided(passes: Passes, reason: str | None) -> Equalized:
     )
     if reason := reason or doubt(passes, symbols, heads):
         warn(f"The decisions are not trusted: {reason}.")
-    # A symbol whose samples are wild is a guess.
-    guessed = (
-        (passes.count - heads[..., ROWS].sum(axis=0))
-        / shape.taps
-        * (1 - passes.rails.source.probabilities.max())
+    # A symbol with a wild sample under the filter counts as a guess.
+    guessed = (passes.count - heads[..., ROWS].sum(axis=0)) * (
+        1 - passes.rails.source.probabilities.max()
     )
     right = 1 - (heads[..., DOUBT].sum(axis=0) + guessed) / passes.count
     kind = np.complex128 if passes.rails.count == 2 else np.float64

@@ -47,16 +47,12 @@ def error_rate(decided: ArrayLike, sent: ArrayLike, source: Source) -> float:
             ("sent", _symbols(sent, "sent", source)),
         ]
     )
-    chances = source.probabilities
-    mirrored = (len(rails) == 2 or np.allclose(chances, chances[::-1])) and all(
-        np.allclose(each - each[0], each[-1] - each[::-1], 0, 1e-6 * np.ptp(each))
-        for each in alphabets
-    )
     swappable = len(rails) == 2 and len(alphabets[0]) == len(alphabets[1])
     rates = []
     for order in [theirs, theirs[::-1]][: 1 + swappable]:
         options = [
-            list(_alignments(*each, mirrored)) for each in zip(ours, order, alphabets, strict=True)
+            list(_alignments(*each, source._is_symmetric))
+            for each in zip(ours, order, alphabets, strict=True)
         ]
         for choice in itertools.product(*options):
             start = max(0, *(delay for delay, _ in choice))

@@ -58,33 +58,3 @@ def first_filters(measured: Measured, taps: int, count: int, rng: np.random.Gene
     if edge.sum() == taps:
         filters[taps] = measured.values[measured.points.fourth][edge] + 1e-9
     return filters
-
-
-def backpropagate(
-    form: Form, measured: Measured, start: Floats, steps: int
-) -> tuple[Floats, Floats]:
-    """Plain gradient descent on the squared fourth-order misfit (eq. 2), from each row of `start`.
-
-    The learning rate starts high, and is halved whenever a step would make things worse.
-    """
-    fourth = measured.points.fourth
-    target = measured.values[fourth]
-
-    def evaluate(parameters: Floats) -> tuple[Floats, Floats]:
-        values, slopes = modelled(form, parameters, measured.points)
-        misses = values[:, fourth] - target
-        return np.linalg.norm(misses, axis=1), np.einsum("kpq,kq->kp", slopes[..., fourth], misses)
-
-    parameters, rates = start.copy(), np.ones((len(start), 1))
-    cost, gradient = evaluate(parameters)
-    history = [cost]
-    for _ in range(steps):
-        trial = parameters - rates * gradient
-        with np.errstate(all="ignore"):
-            trial_cost, trial_gradient = evaluate(trial)
-        better = trial_cost <= cost
-        parameters[better], gradient[better] = trial[better], trial_gradient[better]
-        rates[~better] /= 2
-        cost = np.where(better, trial_cost, cost)
-        history.append(cost)
-    return parameters, np.array(history) / np.linalg.norm(target)

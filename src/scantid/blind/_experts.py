@@ -1,6 +1,6 @@
-"""The paper's two methods, which replace each sigmoid unit by one of K tangents.
+"""The paper's two methods, which replace each unit by one of K tangents, and its baseline.
 
-Both fit a stand-in for the network's fourth-order cumulants, not the cumulants themselves.
+The two fit a stand-in for the network's fourth-order cumulants, not the cumulants themselves.
 """
 
 from __future__ import annotations
@@ -12,8 +12,8 @@ import numpy as np
 from scantid._arrays import Floats, Integers
 from scantid.blind._channels import sigmoid
 from scantid.blind._descent import Descent
-from scantid.blind._forms import Units
-from scantid.blind._statistics import Measured, of_filters
+from scantid.blind._forms import Form, Units
+from scantid.blind._statistics import Measured, modelled, of_filters
 
 REACH = 6.0  # the tangents tile [-REACH, REACH]
 
@@ -32,11 +32,11 @@ def responsibilities(priors: Floats, misses: Floats, sharpness: float) -> tuple[
 
 
 def hidden_cumulants(
-    modelled: Floats, fourth_powers: Floats, measured: Floats, precision: float, variances: Floats
+    by_unit: Floats, fourth_powers: Floats, measured: Floats, precision: float, variances: Floats
 ) -> Floats:
     """Each unit's expected cumulants (eq. 18), with the rank-one inverse written out."""
     gains = variances * fourth_powers / (1 / precision + fourth_powers**2 @ variances)
-    return np.asarray(modelled + gains[:, None] * (measured - fourth_powers @ modelled))
+    return np.asarray(by_unit + gains[:, None] * (measured - fourth_powers @ by_unit))
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,18 +118,16 @@ class Tangents:
         priors = np.array([np.bincount(row, chances, self.pieces) for row in self.cells(inner)])
         shares = priors[..., None].repeat(len(self.target), axis=2)
         for _ in range(steps):
-            modelled = (shares * gains).sum(axis=1) * self.cumulants(inner[:, :-1])[
-                0
-            ]  # eqs. 11, 15
+            by_unit = (shares * gains).sum(axis=1) * self.cumulants(inner[:, :-1])[0]  # eqs. 11, 15
             if history:
                 outer[:] = np.copysign(
-                    nnls(modelled.T, self.target, maxiter=1000)[0] ** 0.25, outer
+                    nnls(by_unit.T, self.target, maxiter=1000)[0] ** 0.25, outer
                 )  # eq. 13
             path.append(parameters.copy())
-            history.append(self.measured.misfit(outer**4 @ modelled))
-            precision = 1 / (np.mean((self.target - outer**4 @ modelled) ** 2) + 1e-300)
-            variances = np.mean(modelled**2, axis=1)
-            hidden = hidden_cumulants(modelled, outer**4, self.target, precision, variances)
+            history.append(self.measured.misfit(outer**4 @ by_unit))
+            precision = 1 / (np.mean((self.target - outer**4 @ by_unit) ** 2) + 1e-300)
+            variances = np.mean(by_unit**2, axis=1)
+            hidden = hidden_cumulants(by_unit, outer**4, self.target, precision, variances)
 
             # Each unit's own EM (eq. 10). Its experts differ only by a gain.
             priors = np.array([np.bincount(row, chances, self.pieces) for row in self.cells(inner)])
@@ -163,3 +161,33 @@ def first_networks(form: Units, rng: np.random.Generator) -> Floats:
     outputs, chances = form.evaluate(parameters)[0], form.inputs.chances
     outer /= np.sqrt(outputs**2 @ chances - (outputs @ chances) ** 2)[:, None]
     return parameters
+
+
+def backpropagate(
+    form: Form, measured: Measured, start: Floats, steps: int
+) -> tuple[Floats, Floats]:
+    """Plain gradient descent on the squared fourth-order misfit (eq. 2), from each row of `start`.
+
+    The learning rate starts high, and is halved whenever a step would make things worse.
+    """
+    fourth = measured.points.fourth
+    target = measured.values[fourth]
+
+    def evaluate(parameters: Floats) -> tuple[Floats, Floats]:
+        values, slopes = modelled(form, parameters, measured.points)
+        misses = values[:, fourth] - target
+        return np.linalg.norm(misses, axis=1), np.einsum("kpq,kq->kp", slopes[..., fourth], misses)
+
+    parameters, rates = start.copy(), np.ones((len(start), 1))
+    cost, gradient = evaluate(parameters)
+    history = [cost]
+    for _ in range(steps):
+        trial = parameters - rates * gradient
+        with np.errstate(all="ignore"):
+            trial_cost, trial_gradient = evaluate(trial)
+        better = trial_cost <= cost
+        parameters[better], gradient[better] = trial[better], trial_gradient[better]
+        rates[~better] /= 2
+        cost = np.where(better, trial_cost, cost)
+        history.append(cost)
+    return parameters, np.array(history) / np.linalg.norm(target)

@@ -10,12 +10,12 @@ from scantid._blocks import native
 from scantid._team import Team
 from scantid.blind import _exact
 from scantid.blind._baum_welch import Population, refine
-from scantid.blind._inputs import Inputs
-from scantid.blind._matching import checked_signal, inputs_for, quantiles_of
+from scantid.blind._inputs import Inputs, inputs_for
 from scantid.blind._models import Model, check_model
 from scantid.blind._recording import Recording
 from scantid.blind._result import ChannelFit, channel_fit
 from scantid.blind._search import Search
+from scantid.blind._signal import checked_signal, quantiles_of
 from scantid.blind._sources import Source, real_and_finite
 from scantid.blind._statistics import Measured, modelled
 from scantid.blind._trust import doubt
@@ -65,7 +65,7 @@ def identify(
         raise TypeError(f"start must be a ChannelFit, not {type(start).__name__}.")
     if start is not None and start.channel.taps > model.taps:
         raise ValueError(f"start has {start.channel.taps} taps, but the model only {model.taps}.")
-    signal = checked_signal(received, model)
+    signal = checked_signal(received, model.taps)
 
     with Team(workers, progress) as team:
         measured = Measured.of(signal, model.taps - 1, team)
@@ -104,7 +104,9 @@ def identify(
                 break
 
         assert best is not None
-        best, form = search.straightened(best), model._form(inputs)
+        straight, form = search.straightened(best), model._form(inputs)
+        if straight is not best:
+            best, reason = straight, doubt(large, straight.tables[0], straight.noises[0])
         final = refine(
             whole,
             form,
@@ -131,7 +133,9 @@ def _matched(signal: Array, search: Search, centre: float, scale: float, team: T
     head = ((native(signal[:100_000]) - np.float64(centre)) / scale).clip(
         quantiles[0] - room, quantiles[-1] + room
     )
-    form = search.model._search_form(inputs_for(search.inputs.source, taps, 2048), 4)
+    form = search.model._search_form(
+        inputs_for(search.inputs.source, taps, 2048), search.model._degrees[0]
+    )
     if np.ptp(head) == 0:
         return _exact.starts_from(form, np.eye(taps)[:1], quantiles)[:, :-1]
     measured = Measured.of(head, min(taps - 1, 3), team)

@@ -12,6 +12,7 @@ from scantid._lags import lags
 from scantid.blind._sources import ContinuousSource, Source
 
 MOST_BRANCHES = 65_536
+EXACT_UP_TO = 4096  # branches; past it, a draw is quicker
 
 
 def count_branches(source: Source, taps: int) -> float:
@@ -105,3 +106,10 @@ class Inputs:
             ranks = (shares.cumsum() - shares / 2) * len(quantiles) - 0.5
             table[:] = np.interp(ranks, np.arange(len(quantiles)), quantiles)[which]
         return np.asarray(tables)
+
+
+def inputs_for(source: Source | ContinuousSource, taps: int, count: int) -> Inputs:
+    """The windows over which a model's cumulants are worked out: all, or a draw of `count`."""
+    if isinstance(source, Source) and count_branches(source, taps) <= EXACT_UP_TO:
+        return Inputs.every(source, taps)
+    return Inputs.draw(source, taps, count)

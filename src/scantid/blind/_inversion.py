@@ -69,7 +69,7 @@ class Inversion:
     def _best(self, others: list[Floats], starts: Iterator[Floats]) -> Floats:
         best, height = np.zeros(0), -math.inf
         for start in starts:
-            signs = [1] if self.part.rails.symmetric else [1, -1]
+            signs = [1] if self.part.rails.source._is_symmetric else [1, -1]
             finished = [self._settled(sign * start) for sign in signs]
             found, loglik = max(finished, key=lambda each: each[1])
             symbols, _, heads = self.part.decide(np.array([*others, found[0]]))

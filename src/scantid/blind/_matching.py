@@ -11,24 +11,23 @@ from numpy.polynomial import chebyshev
 from numpy.typing import ArrayLike
 
 from scantid._arrays import Array, Floats, Seed, as_count, as_flag, check_choice
-from scantid._blocks import probe
 from scantid._errors import NotIdentifiableError
 from scantid._team import Team
 from scantid.blind import _exact
 from scantid.blind._baum_welch import noise_alone
-from scantid.blind._experts import Tangents, first_networks
+from scantid.blind._experts import Tangents, backpropagate, first_networks
 from scantid.blind._forms import Cascade, Form, Units
-from scantid.blind._inputs import MOST_BRANCHES, Inputs, branches, count_branches
+from scantid.blind._inputs import MOST_BRANCHES, Inputs, branches, count_branches, inputs_for
 from scantid.blind._models import Linear, Model, Network, check_model
-from scantid.blind._recording import Recording, as_received
+from scantid.blind._recording import Recording
 from scantid.blind._result import ChannelFit, channel_fit
+from scantid.blind._signal import checked_signal, quantiles_of
 from scantid.blind._sources import ContinuousSource, Source, real_and_finite
 from scantid.blind._statistics import Measured, modelled
 from scantid.blind._trust import doubt
 from scantid.cumulants import estimate
 
 MOST_LAG, MOST_NONLINEAR_LAG = 15, 7
-EXACT_UP_TO = 4096  # branches; past it, a draw is quicker
 PAPER_STEPS, BACKPROP_STEPS = 30, 500
 
 
@@ -96,7 +95,7 @@ def match_cumulants(
     if not 1 <= as_count(pieces, "pieces") <= 1000:
         raise ValueError(f"pieces must be at most 1,000, not {pieces}.")
     _check_source(source, method)
-    signal, generator = checked_signal(received, model), np.random.default_rng(rng)
+    signal, generator = checked_signal(received, model.taps), np.random.default_rng(rng)
 
     with Team(workers, progress) as team:
         measured = Measured.of(signal, reach, team)
@@ -128,30 +127,6 @@ def match_cumulants(
         return _result(signal, model, form, parameters, history, measured, team)
 
 
-def checked_signal(received: ArrayLike, model: Model) -> Array:
-    """A real signal that is long enough for the model."""
-    signal, least = as_received(received), max(200, 50 * model.taps)
-    if len(signal) < least:
-        raise ValueError(
-            f"received has {len(signal)} samples, too few: {model.taps} taps need at least "
-            f"{least}, and a good fit needs thousands."
-        )
-    return signal
-
-
-def quantiles_of(signal: Array) -> Floats:
-    """256 quantiles of the signal."""
-    samples = np.sort(probe([signal], 8192)[0])
-    return np.asarray(samples[(2 * np.arange(256) + 1) * len(samples) // 512], np.float64)
-
-
-def inputs_for(source: Source | ContinuousSource, taps: int, count: int) -> Inputs:
-    """The windows over which a model's cumulants are worked out: all, or a draw of `count`."""
-    if isinstance(source, Source) and count_branches(source, taps) <= EXACT_UP_TO:
-        return Inputs.every(source, taps)
-    return Inputs.draw(source, taps, count)
-
-
 def _check_source(source: Source | ContinuousSource, method: str) -> None:
     _, variance, third, fourth = source._cumulants()
     skewed = method == "exact" and abs(third) > 1e-3 * variance**1.5
@@ -169,7 +144,7 @@ def _paper(
     """The paper's iteration from one start per tap: the networks, and each one's history."""
     starts = first_networks(network, rng)
     if method == "backprop":
-        found, costs = _exact.backpropagate(network, measured, starts, BACKPROP_STEPS)
+        found, costs = backpropagate(network, measured, starts, BACKPROP_STEPS)
         return found, costs.T.tolist()
     tangents = Tangents(network, measured, pieces)
     runs = [

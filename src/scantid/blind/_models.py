@@ -17,6 +17,7 @@ MOST_TAPS, MOST_UNITS = 64, 64
 class _Model(ABC):
     """A model names its forms: one to match cumulants, one to search with, and its own."""
 
+    _degrees = (4, 6, 8, 12)  # of the curve, at each stage of the search and at last
     _via_table = False  # whether it is reached from the search's form through a free table
 
     def __post_init__(self) -> None:
@@ -28,8 +29,8 @@ class _Model(ABC):
             object.__setattr__(self, name, int(value))
 
     @abstractmethod
-    def _form(self, inputs: Inputs, degree: int = 12) -> Form:
-        """The model itself, with curves of at most this degree."""
+    def _form(self, inputs: Inputs, degree: int | None = None) -> Form:
+        """The model itself, with a curve of this degree or its last."""
 
     def _matching_form(self, inputs: Inputs) -> Form:
         """With no more parameters than cumulants can fix."""
@@ -58,7 +59,7 @@ class Linear(_Model):
 
     taps: int
 
-    def _form(self, inputs: Inputs, degree: int = 12) -> Cascade:
+    def _form(self, inputs: Inputs, degree: int | None = None) -> Cascade:
         return Cascade(inputs, 1, 1)
 
     _search_form = _form
@@ -75,8 +76,8 @@ class Wiener(_Model):
 
     taps: int
 
-    def _form(self, inputs: Inputs, degree: int = 12) -> Cascade:
-        return _cascade(inputs, self.taps, degree)
+    def _form(self, inputs: Inputs, degree: int | None = None) -> Cascade:
+        return _cascade(inputs, self.taps, degree or self._degrees[-1])
 
 
 @dataclass(frozen=True)
@@ -89,12 +90,12 @@ class Hammerstein(_Model):
     """
 
     taps: int
+    _degrees = (1, 3, 5, 15)
 
-    def _form(self, inputs: Inputs, degree: int = 12) -> Cascade:
-        return _cascade(inputs, 1, 15 if degree == 12 else degree)
+    def _form(self, inputs: Inputs, degree: int | None = None) -> Cascade:
+        return _cascade(inputs, 1, degree or self._degrees[-1])
 
-    def _search_form(self, inputs: Inputs, degree: int) -> Cascade:
-        return self._form(inputs, degree if degree > 8 else degree - 3)
+    _search_form = _form
 
 
 @dataclass(frozen=True)
@@ -116,8 +117,8 @@ class Sandwich(_Model):
         """The symbols that one output depends on."""
         return self.front + self.back - 1
 
-    def _form(self, inputs: Inputs, degree: int = 12) -> Cascade:
-        return _cascade(inputs, self.front, min(degree, 9))
+    def _form(self, inputs: Inputs, degree: int | None = None) -> Cascade:
+        return _cascade(inputs, self.front, degree or 9)
 
 
 @dataclass(frozen=True)
@@ -133,7 +134,7 @@ class Network(_Model):
     hidden: int
     _via_table = True
 
-    def _form(self, inputs: Inputs, degree: int = 12) -> Units:
+    def _form(self, inputs: Inputs, degree: int | None = None) -> Units:
         return Units(inputs, self.hidden)
 
     def _matching_form(self, inputs: Inputs) -> Form:

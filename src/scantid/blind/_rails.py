@@ -48,12 +48,6 @@ class Rails:
         mean, variance = self.source._cumulants()[:2]
         return np.asarray((self.source.levels - mean) / np.sqrt(variance))
 
-    @property
-    def symmetric(self) -> bool:
-        """Whether a rail's mirror image is the same source."""
-        chances = self.source.probabilities
-        return np.allclose(self.values, -self.values[::-1]) and np.allclose(chances, chances[::-1])
-
     def slicer(self) -> Slicer:
         """For the kernels."""
         return Slicer(self.values, np.log2(self.source.probabilities), np.diff(self.values).min())

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from scantid._arrays import Array, Floats, Integers, as_vector
+from scantid._arrays import Array, Floats, Integers
 from scantid._blocks import Record, check_finite, cut, gather, spread
 from scantid._kernels import trellis as kernel
 from scantid._team import Team
@@ -15,18 +14,6 @@ from scantid.blind._sources import Source
 
 WINDOWS = 16  # that the widest vector runs at once
 MOST_STATES = 1 << 18  # kept by one window: 16 MB for a vector of them
-
-
-def as_received(received: Any, *, complex_ok: bool = False) -> Array:
-    """The user's signal as a vector."""
-    signal = as_vector(received, "received", complex_ok=True)
-    if signal.dtype.kind == "c" and not complex_ok:
-        raise TypeError(
-            "received is complex, but the source is real. Give its real part, or use qam."
-        )
-    if not len(signal):
-        raise ValueError("received is empty.")
-    return signal
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,9 +57,8 @@ class Recording:
         count = min(count, len(self))
         longest = max(32, min(MOST_STATES * len(self.source.levels) // self.branches, 512))
         windows = WINDOWS * -(-count // (WINDOWS * longest))
-        windows += WINDOWS * (
-            windows == WINDOWS < count // 128 or windows % (2 * WINDOWS) > 0 < windows - WINDOWS
-        )
+        if windows > WINDOWS or count > 128 * WINDOWS:  # an even share for two threads
+            windows += -windows % (2 * WINDOWS)
         windows = max(1, min(windows, count // 32))
         core = count // windows
         (samples,) = gather([self.samples], spread(0, len(self), windows, core), core)

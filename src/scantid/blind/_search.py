@@ -32,7 +32,8 @@ class Search:
 
     def round(self, starts: int, extra: Floats | None = None) -> Population:
         """The best fit of the model from random starts, and from `extra` parameters."""
-        inputs, form = self.inputs, self.model._search_form(self.inputs, 4)
+        inputs, degrees = self.inputs, self.model._degrees
+        form = self.model._search_form(inputs, degrees[0])
         filters = self.rng.standard_normal((starts, inputs.taps))
         if extra is not None:  # the first round
             alone = np.eye(inputs.taps).repeat(2, axis=0)[: starts // 2]
@@ -40,8 +41,8 @@ class Search:
         parameters = self._fresh(form, filters)
         parameters = parameters if extra is None else np.vstack([extra, parameters])
         found = refine(self.small, form, parameters, np.full(len(parameters), FIRST_NOISE), 8)
-        found, form = self._grown(self.small, form, found.best(starts * 2 // 3), 6, 10)
-        found, form = self._grown(self.small, form, found.best(starts // 4), 8, 15)
+        found, form = self._grown(self.small, form, found.best(starts * 2 // 3), degrees[1], 10)
+        found, form = self._grown(self.small, form, found.best(starts // 4), degrees[2], 15)
         found = self._continued(self.middle, form, found.best(3), 15).best()
         for _ in range(inputs.taps):
             varied = self._varied(form, found)
@@ -50,20 +51,18 @@ class Search:
                 break
             found = varied
         if self.model._via_table:
+            if len(self.large) < 8 * self.large.branches:  # too few samples to free the branches
+                return self.from_table(found, form.filters(found.parameters)[0])
             return self.from_table(self._freed(found))
-        return self._grown(self.large, form, found, 12, 30, 2e-5)[0]
+        return self._grown(self.large, form, found, degrees[3], 30, 2e-5)[0]
 
-    def from_table(self, found: Population) -> Population:
-        """The best fit of the model that EM reaches from these branch means."""
+    def from_table(self, found: Population, weights: Floats | None = None) -> Population:
+        """The best fit of the model that EM reaches from these branch means, and perhaps filter."""
         form, inputs, tries = self.model._form(self.inputs), self.inputs, 6
         tables, noises = found.tables.repeat(tries, axis=0), found.noises.repeat(tries)
         filters = inputs.best_filters(tables)
-        if found.parameters.shape != found.tables.shape:
-            filters[::2] = (
-                self.model._search_form(inputs, 1)
-                .filters(found.parameters)
-                .repeat(tries // 2, axis=0)
-            )
+        if weights is not None:
+            filters[::2] = weights
         sizes = np.linalg.norm(filters, axis=1, keepdims=True)
         jitter = np.resize([0.0, 0.0, 0.1, 0.1, 0.3, 0.3], (len(filters), 1))
         filters += jitter * sizes * self.rng.standard_normal(filters.shape)
@@ -145,8 +144,6 @@ class Search:
 
     def _freed(self, found: Population) -> Population:
         """The most likely free table from the winner's, or from it shifted a symbol either way."""
-        if len(self.large) < 8 * self.large.branches:
-            return found
         chances, table = self.large.source.probabilities, found.tables[0]
         later = np.tile(table.reshape(-1, len(chances)) @ chances, len(chances))
         earlier = np.repeat(chances @ table.reshape(len(chances), -1), len(chances))

@@ -51,6 +51,16 @@ class Source:
         second, third, fourth = (self.probabilities @ (self.levels - mean) ** k for k in (2, 3, 4))
         return np.array([mean, second, third, fourth - 3 * second**2])
 
+    @property
+    def _is_symmetric(self) -> bool:
+        """Whether the mirror image about the mean is the same source."""
+        offsets = self.levels - self.levels.mean()
+        offsets, chances = (offsets / np.abs(offsets).max()).round(9), self.probabilities
+        order, mirrored = np.argsort(offsets), np.argsort(-offsets)
+        return np.allclose(offsets[order], -offsets[mirrored]) and np.allclose(
+            chances[order], chances[mirrored]
+        )
+
     def _quantiles(self, shares: Floats) -> Floats:
         return np.asarray(self.levels[np.searchsorted(self.probabilities.cumsum()[:-1], shares)])
 

@@ -16,10 +16,9 @@ from scantid._team import Team
 from scantid.blind._forms import Cascade, Form
 from scantid.blind._inputs import Inputs
 from scantid.blind._sources import Source
+from scantid.cumulants._combination import PAIRINGS
 from scantid.cumulants._estimation import batch_estimates
 from scantid.cumulants._region import Region, place
-
-PAIRINGS = ((0, 1, 2, 3), (0, 2, 1, 3), (0, 3, 1, 2))
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,7 +107,7 @@ def modelled(form: Form, parameters: Floats, points: Points) -> tuple[Floats, Fl
     moments, gradient = _moments(form.inputs, outputs - mean[:, None], points)
     slopes = (jacobian - shift[..., None]) @ gradient.transpose(0, 2, 1)
     times = points.times[2]
-    for a, b, c, d in PAIRINGS:
+    for (a, b), (c, d) in PAIRINGS:
         one, other = place([times[:, b] - times[:, a]]), place([times[:, d] - times[:, c]])
         slopes[..., points.fourth] -= (
             slopes[..., one] * moments[:, None, other] + slopes[..., other] * moments[:, None, one]

@@ -72,7 +72,11 @@ def _in_options(message: object) -> str:
     text = str(message).replace("prior=Ridge(...)", "--ridge").replace("within=Ball(...)", "--ball")
     text = text.replace("within= and prior=", "--ball and --ridge").replace("flips= ", "--flips ")
     keywords = "one_means|noise_scale|max_iter|max_lag|max_taps|samples_per_symbol|nonlinear_taps"
-    return re.sub(rf"(?<!/ )\b({keywords})\b", lambda word: "--" + word[0].replace("_", "-"), text)
+    return re.sub(
+        rf"(?<![^ (])(?<!/ )({keywords})(?![\w'/:-]|\.\w)",
+        lambda word: "--" + word[0].replace("_", "-"),
+        text,
+    )
 
 
 def _tell(message: str) -> None:

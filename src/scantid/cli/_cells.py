@@ -31,7 +31,8 @@ def as_numbers(pieces: Sequence[pd.Series[Any]], name: str, decimal: str) -> Arr
 
 def as_seconds(pieces: Sequence[pd.Series[Any]], name: str, decimal: str) -> Array:
     """Numbers, clock times or dates, as numbers."""
-    if not _converted(pieces[0][:9], decimal)[1].all():
+    first = pieces[0][:1000].dropna()[:9]
+    if not len(first) or not _converted(first, decimal)[1].all():
         return np.concatenate([_converted(piece, decimal)[0] for piece in pieces])
     column = pd.concat(pieces).dropna().astype(str).str.strip()
     present = np.concatenate([piece.notna() for piece in pieces])

@@ -75,14 +75,19 @@ def check_even(name: str, time: Array) -> None:
     if time.dtype.kind not in "iuf" or len(time) < 3:
         return
     rows = np.flatnonzero(np.isfinite(time)) if not np.isfinite(time.sum()) else None
-    known = np.asarray(time if rows is None else time[rows], np.float64)
+    known = time if rows is None else time[rows]
+    known = known if known.dtype in (np.int64, np.float64) else known.astype(np.float64)
     steps = np.diff(known) if rows is None else np.diff(known) / np.diff(rows)
     if len(steps) < 2:
         return
-    mean, least, most = steps.mean(), steps.min(), steps.max()
+    mean, least, most = (
+        (known[-1] - known[0]) / (len(time) - 1 if rows is None else rows[-1] - rows[0]),
+        steps.min(),
+        steps.max(),
+    )
     if mean > 0 and least >= 0.45 * mean and most <= 1.55 * mean:
         return
-    if least < 0 and _key(name)[:2] not in ("ti", "ze") and 0.1 < np.mean(steps < 0) < 0.9:
+    if least < 0 and _key(name) in ("t", "temps") and 0.1 < np.mean(steps < 0) < 0.9:
         return  # T, say, is a temperature
     if least == 0 < most and np.ptp(
         known - mean * np.arange(len(known))

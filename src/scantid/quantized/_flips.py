@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.polynomial import polynomial
@@ -17,16 +18,20 @@ from scantid.quantized._wiring import Errors, Rate
 Chance: TypeAlias = "float | Array"
 
 
-class FlipModel(Protocol):
+class FlipModel(ABC):
     """What a sensor asks of its flips."""
 
-    def _errors(self, one_is_below: bool) -> Errors: ...
+    @abstractmethod
+    def _errors(self, one_is_below: bool) -> Errors:
+        """The link in the kernels, and the rates that are unknown."""
 
+    @abstractmethod
     def _chances(self, x: Floats) -> tuple[Chance, Chance]:
         """The chance that a true 0 is read as 1, and a true 1 as 0, at index x."""
 
     def _filled(self, rates: Mapping[str, float]) -> Any:
         """The sensor's `flips` field with the estimates in it."""
+        return self
 
 
 def as_chance(value: Any, name: str) -> float:
@@ -38,7 +43,7 @@ def as_chance(value: Any, name: str) -> float:
 
 
 @dataclass(frozen=True, eq=False)
-class Symmetric:
+class Symmetric(FlipModel):
     """Flips given as a number, one per sample or None."""
 
     rate: Chance | None
@@ -78,7 +83,7 @@ class Symmetric:
 
 
 @dataclass(frozen=True)
-class Asymmetric:
+class Asymmetric(FlipModel):
     """Flips whose chance depends on the true bit.
 
     Parameters
@@ -115,7 +120,7 @@ class Asymmetric:
 
 
 @dataclass(frozen=True)
-class NearThreshold:
+class NearThreshold(FlipModel):
     """Flips with chance ``a * exp(-b * x**2)``, x noise scales from the threshold.
 
     Parameters
@@ -146,12 +151,9 @@ class NearThreshold:
         chance = self.a * np.exp(-self.b * x * x)
         return chance, chance
 
-    def _filled(self, rates: Mapping[str, float]) -> Any:
-        return self
-
 
 @dataclass(frozen=True, eq=False, init=False)
-class FlipCurve:
+class FlipCurve(FlipModel):
     """Flips whose chance is any smooth function of the distance from the threshold.
 
     Parameters
@@ -190,6 +192,3 @@ class FlipCurve:
         for term in self.table.T[::-1]:
             chance = chance * (2 * (place - piece) - 1) + term[piece]
         return chance.clip(0, 1), chance.clip(0, 1)
-
-    def _filled(self, rates: Mapping[str, float]) -> Any:
-        return self

@@ -168,6 +168,8 @@ class Problem:
             information = point.matrix[:p, :p] - cross @ follow
             if spline.adapt(information, point.score[:p] + information @ z[:p]) < 0.003:
                 break
+        else:  # the prior's size and decay were still moving
+            found.ascent.outcome = Outcome.STUCK
         return found
 
     def _from(self, theta: Floats, found: Estimate) -> Estimate:
@@ -180,7 +182,6 @@ class Problem:
         as_high = ascent.value > found.ascent.value - 1e-6 - 1e-12 * abs(ascent.value)
         if as_high and ascent.outcome is Outcome.CONVERGED:
             return Estimate.of(objective, ascent)
-        found.ascent.path.insert(0, ascent.path[0])
         return found
 
 

@@ -187,7 +187,7 @@ class Fit(Saveable):
         return "\n".join(lines)
 
     def _estimate(self, name: str) -> Any:
-        holder = self.sensor.flips if name in ("zero_to_one", "one_to_zero") else self.sensor
+        holder = self.sensor.flips if hasattr(self.sensor.flips, name) else self.sensor
         if isinstance(holder, Quantizer) and name == "threshold":
             return holder.edges[0]
         return getattr(holder, name)

@@ -22,7 +22,7 @@ from scantid._arrays import (
 from scantid._blocks import first_row
 from scantid._kernels import likelihood as kernel
 from scantid._lags import as_regressors
-from scantid.quantized._flips import Asymmetric, FlipCurve, FlipModel, NearThreshold, Symmetric
+from scantid.quantized._flips import FlipModel, Symmetric
 from scantid.quantized._wiring import Rate, Wiring
 
 
@@ -41,9 +41,12 @@ def _scale(value: Any) -> float | None:
 
 def _own_copy(value: Any) -> Any:
     """A per-sample field that later changes to the user's array cannot reach."""
-    if isinstance(value, np.ndarray) and value.flags.writeable:
-        return frozen(value.copy())
-    return value
+    owner = value
+    while isinstance(owner, np.ndarray) and isinstance(owner.base, np.ndarray):
+        owner = owner.base
+    if not isinstance(value, np.ndarray) or (isinstance(owner, np.memmap) and owner.mode == "r"):
+        return value
+    return frozen(value.copy())
 
 
 def _either(own: Any, binned: Floats) -> Any:
@@ -104,12 +107,12 @@ class Comparator:
         elif threshold is not None:
             threshold = as_number(threshold, "threshold")
         _set(self, threshold=threshold, noise_scale=_scale(self.noise_scale))
-        if not isinstance(self.flips, Asymmetric | NearThreshold | FlipCurve):
+        if not isinstance(self.flips, FlipModel):
             _set(self, flips=Symmetric.checked(self.flips, 2).rate)
 
     @property
     def _flips(self) -> FlipModel:
-        if isinstance(self.flips, Asymmetric | NearThreshold | FlipCurve):
+        if isinstance(self.flips, FlipModel):
             return self.flips
         return Symmetric(self.flips)
 
@@ -228,7 +231,7 @@ Sensor: TypeAlias = Comparator | Quantizer
 
 def wire(sensor: Sensor, rows: int, *, needed_by: str | None = None) -> Wiring:
     """Check a sensor against a record of `rows` rows; `needed_by` names who needs all of it."""
-    if not isinstance(sensor, Comparator | Quantizer):
+    if not isinstance(sensor, Sensor):
         raise TypeError(f"sensor must be a Comparator or a Quantizer, not {type(sensor).__name__}.")
     wiring = sensor._wiring()
     per_sample = {"threshold": wiring.thresholds, "flips": wiring.errors.per_sample}
