@@ -55,7 +55,8 @@ class Coordinates:
         precision = 1 / (wiring.noise_scale or 1)
         to_u[free, range(self.linear)] = precision
         to_u[s, -1] = 0 if self.scale_is_free else precision
-        to_u[k + 1 :, self.linear : -1] = np.eye(len(rates))
+        for row, place in enumerate(range(self.linear, self.size), k + 1):
+            to_u[row, place] = 1
         offset = data.centres[:p] @ to_u[:p] - level * to_u[s] - to_u[k]
 
         # An unknown whose column is nearly constant gives way to the offset at the centre.
@@ -91,7 +92,8 @@ class Coordinates:
 
     def distance(self, step: Floats, z: Floats) -> float:
         """The size of a step from z, relative to ``max(1, |z|)`` in units of the index."""
-        return float(max(abs(step * self.units).tolist()) / max(1, *abs(z * self.units).tolist()))
+        steps, sizes = (step * self.units).tolist(), (z * self.units).tolist()
+        return float(max(map(abs, steps)) / max(1, *map(abs, sizes)))
 
     def natural(self, z: Floats) -> Floats:
         """The kernel's parameters, for one z or a row each."""

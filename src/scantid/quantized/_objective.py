@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -57,7 +58,8 @@ class Objective:
         sums = self.sample.sums(
             self._link, order, v, single=self.single, batches=batches, span=span
         )
-        if not np.isfinite(sums.value + (sums.score if sums.matrix is None else sums.matrix).sum()):
+        checked = sums.score if sums.matrix is None else sums.matrix.diagonal()
+        if not math.isfinite(sums.value + sum(checked.tolist())):
             return None
         jacobian = self.coordinates.jacobian(z)
         value, score, matrix = sums.value, sums.score @ jacobian, None
@@ -144,9 +146,11 @@ class Objective:
 
     def projected(self, z: Floats, step: Floats, metric: Floats) -> tuple[Floats, bool]:
         """The nearest step, in `metric`, that ends in the region, and whether it had to change."""
+        if self.region is None:
+            return step, False
         p = self.coordinates.taps
         theta = z[:p] + step[:p]
-        if self.region is None or self.region._contains(theta):
+        if self.region._contains(theta):
             return step, False
         follow = np.linalg.solve(metric[p:, p:], metric[p:, :p])
         change = self.region._project(theta, metric[:p, :p] - metric[:p, p:] @ follow) - theta

@@ -103,6 +103,8 @@ class _Stage:
 
     def maxima(self) -> list[Ascent]:
         """The distinct maxima that could be the best on a larger sample, highest first."""
+        if len(self.ascents) < 2:
+            return [each for each in self.ascents if each.outcome is Outcome.CONVERGED]
         distance, distinct = self.objective.coordinates.distance, list[Ascent]()
         for ascent in self.ascents:
             if ascent.outcome is Outcome.CONVERGED and all(
