@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import io
 import itertools
+import threading
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 from typing import IO, Any
 
 import numpy as np
@@ -49,7 +49,7 @@ class Table:
         lines = [line.rstrip("\n") for line in io.StringIO(str(match), newline=None)]
         self._layout = find_layout(lines, decimal, skip)
         self._empty: list[int] = []
-        self._tail = 0, ""  # the lines that were read, and the text of the last piece
+        self._lines, self._tail = 0, ""  # how many were read, and the text of the last piece
 
     def read(
         self, wanted: Wanted, team: Team, *, with_time: bool
@@ -90,27 +90,37 @@ class Table:
 
     def _frames(self, places: list[int], team: Team) -> Iterator[pd.DataFrame]:
         """Frames with a row for each line that is not empty or a comment."""
+        size = self._stream.seek(0, io.SEEK_END)
         self._stream.seek(0)
-        text, done = io.TextIOWrapper(self._stream, self._encoding, errors="replace"), 0
+        text = io.TextIOWrapper(self._stream, self._encoding, errors="replace")
         for _ in range(self._layout.skip):
             text.readline()
-        texts = iter(lambda: text.read(PIECE) + text.readline(), "")
-        while batch := list(itertools.islice(texts, 4 * team.workers)):
-            for piece in team.map(partial(self._parse, places), batch):
-                if piece.fault:
-                    raise ValueError(
-                        f"Line {self._layout.skip + 1 + done + piece.fault[0]} {piece.fault[1]}"
-                    )
-                self._empty += [done + row for row in piece.empty]
-                done += piece.lines
-                yield piece.frame
-            self._tail = done, batch[-1]
+        texts, lock = (
+            enumerate(iter(lambda: text.read(PIECE) + text.readline(), "")),
+            threading.Lock(),
+        )
+        pieces: dict[int, _Piece] = {}
+
+        def parse_next(_: int) -> None:
+            with lock:
+                number, content = next(texts, (0, ""))
+                self._tail = content or self._tail
+            if content:
+                pieces[number] = self._parse(places, content)
+
+        team.map(parse_next, range(size // PIECE + 1))  # a character takes a byte at least
         text.detach()
+        for _, piece in sorted(pieces.items()):
+            if piece.fault:
+                line = self._layout.skip + 1 + self._lines + piece.fault[0]
+                raise ValueError(f"Line {line} {piece.fault[1]}")
+            self._empty += [self._lines + row for row in piece.empty]
+            self._lines += piece.lines
+            yield piece.frame
 
     def _check_tail(self) -> None:
-        done, tail = self._tail
-        last = tail.removesuffix("\n").rsplit("\n", 6)[-6:]
-        for line, content in enumerate(last, self._layout.skip + 1 + done - len(last)):
+        last = self._tail.removesuffix("\n").rsplit("\n", 6)[-6:]
+        for line, content in enumerate(last, self._layout.skip + 1 + self._lines - len(last)):
             if (word := self._layout.text_in(content.strip("\x1a"))) is not None:
                 raise ValueError(
                     f"Line {line} holds {word[:40]!r}, which is not a number. Correct it, or "
@@ -136,13 +146,14 @@ class Table:
             )
         # With `usecols`, pandas lets long rows pass; one more column catches them.
         header = layout.separator.join(map(str, range(width + 1))) + "\n"
+        content = (header + text).encode()
         frame: Any = pd.read_csv(
-            io.BytesIO((header + text).encode()),
+            io.BytesIO(content),
             sep=r"\s+" if layout.separator == SPACES else layout.separator,
             decimal=layout.decimal,
             usecols=[*places, width],
             index_col=False,
-            skipinitialspace=True,
+            skipinitialspace=" " in text,
             skip_blank_lines=False,
             keep_default_na=False,
             na_values=MISSING,
@@ -151,7 +162,7 @@ class Table:
         odd = (
             frame.pop(width).notna().to_numpy()
             | frame[places[-1]].isna().to_numpy()
-            | (layout.separator != SPACES and layout.separator * 2 in text)
+            | (layout.separator != SPACES and _is_doubled(layout.separator, content))
         )
         for _, column in frame.items():
             if column.dtype.kind not in "biuf":
@@ -180,3 +191,9 @@ class Table:
         if separator == SPACES and len(cells) <= self._layout.steady[-1]:
             return f"{counts} Write NaN for a lost sample."
         return None
+
+
+def _is_doubled(mark: str, content: bytes) -> bool:
+    """Whether a blank cell could hide a long row. Unlike ``in``, this lets other threads run."""
+    marks = np.frombuffer(content, np.uint8) == ord(mark)
+    return bool((marks[1:] & marks[:-1]).any())
