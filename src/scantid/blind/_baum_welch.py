@@ -120,10 +120,7 @@ def free_tables(
     return Population(found[0], *found)
 
 
-def noise_alone(recording: Recording, table: Floats, steps: int = 12) -> float:
-    """EM on the noise's scale, with the channel fixed."""
-    return float(
-        _iterate(recording, table[None], np.array([0.15]), lambda *_: table[None], steps + 1, 0)[1][
-            0
-        ]
-    )
+def noise_alone(recording: Recording, tables: Floats, steps: int = 12) -> Population:
+    """EM on the noise's scale, with each channel fixed."""
+    found = _iterate(recording, tables, np.full(len(tables), 0.15), lambda *_: tables, steps + 1, 0)
+    return Population(tables, *found)

@@ -9,7 +9,7 @@ from scantid.blind._descent import Descent
 from scantid.blind._forms import Cascade, Form
 from scantid.blind._statistics import Measured, modelled
 
-RIDGE = 0.5  # towards the start, which settles what the cumulants leave open
+RIDGE = 2.0  # towards the start, which settles what the cumulants leave open
 
 
 def match(

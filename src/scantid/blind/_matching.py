@@ -102,29 +102,23 @@ def match_cumulants(
         quantiles = (quantiles_of(signal) - measured.centre) / measured.scale
         rough, fine = (inputs_for(source, model.taps, count) for count in (4096, 65_536))
         if method == "exact":
-            filters = _exact.first_filters(
-                measured, model.taps, 8 if model.taps > 1 else 1, generator
-            )
-            form, parameters, history = _completed(model, rough, fine, measured, filters, quantiles)
+            count = 8 if model.taps > 1 else 1
+            filters = _exact.first_filters(measured, model.taps, count, generator)
+            rivals = _completed(model, rough, fine, measured, filters, quantiles)
         else:
             assert isinstance(model, Network)
             network = Units(rough, model.hidden)
             found, histories = _paper(method, network, measured, pieces, generator)
             if as_flag(complete, "complete"):
                 filters = rough.best_filters(network.evaluate(found)[0])
-                form, parameters, history = _completed(
-                    model, rough, fine, measured, filters, quantiles, histories
-                )
+                rivals = _completed(model, rough, fine, measured, filters, quantiles, histories)
             else:
                 best = int(np.argmin([each[-1] for each in histories]))
-                form, parameters, history = (
-                    replace(network, inputs=fine),
-                    np.append(found[best], 0),
-                    histories[best],
-                )
+                form, parameters = replace(network, inputs=fine), np.append(found[best], 0)
                 mean, variance = modelled(form, parameters[None, :-1], measured.points)[0][0, :2]
                 parameters[-2:] = parameters[-2] - mean, np.sqrt(max(1 - variance, 1e-4))
-        return _result(signal, model, form, parameters, history, measured, team)
+                rivals = form, parameters[None], [histories[best]]
+        return _result(signal, model, *rivals, measured, team)
 
 
 def _check_source(source: Source | ContinuousSource, method: str) -> None:
@@ -162,21 +156,24 @@ def _completed(
     filters: Floats,
     quantiles: Floats,
     histories: Sequence[Sequence[float]] | None = None,
-) -> tuple[Form, Floats, Sequence[float]]:
-    """Match from each filter and keep the best, with its entry of `histories` or its own."""
+) -> tuple[Form, Floats, list[Sequence[float]]]:
+    """The matches from these filters, best first, each with its entry of `histories` or its own."""
     form = model._matching_form(rough)
     mirror = not np.isclose(rough.cumulants()[[0, 2]], 0, atol=1e-6).all()
     starts = _exact.starts_from(form, np.vstack([filters, -filters][: 1 + mirror]), quantiles)
     starts, costs = _exact.match(form, measured, starts, 0.02, 15)
     starts[:, :-1] = _monotonic(form, starts[:, :-1])
-    kept = np.argsort(costs[-1])[: 1 if rough.drawn else 3]
+    kept = np.argsort(costs[-1])[: 1 if rough.drawn else 8]
     form = model._matching_form(fine)
-    slack = 0.004 if fine.drawn and not isinstance(model, Linear) else 0.0  # the draw's own error
+    slack = 0.0 if isinstance(model, Linear) else 0.005  # a curve, or a draw, is not exact
     found, costs = _exact.match(form, measured, starts[kept], slack, 30)
-    best = int(costs[-1].argmin())
-    history = costs[:, best].tolist() if histories is None else histories[kept[best] % len(filters)]
     found[:, :-1] = _monotonic(form, found[:, :-1])
-    return form, found[best], history
+    order = np.argsort(costs[-1])
+    paths = [
+        costs[:, k].tolist() if histories is None else histories[kept[k] % len(filters)]
+        for k in order
+    ]
+    return form, found[order], paths
 
 
 def _monotonic(form: Form, parameters: Floats) -> Floats:
@@ -201,18 +198,36 @@ def _result(
     signal: Array,
     model: Model,
     form: Form,
-    parameters: Floats,
-    history: Sequence[float],
+    rivals: Floats,
+    histories: Sequence[Sequence[float]],
     measured: Measured,
     team: Team,
 ) -> ChannelFit:
     source, fourth = form.inputs.source, measured.points.fourth
-    channel = form.channel(parameters[:-1], measured.centre, measured.scale)
-    misfit = measured.misfit(modelled(form, parameters[None, :-1], measured.points)[0][0, fourth])
+    units = measured.centre, measured.scale
+    channels = [form.channel(row[:-1], *units) for row in rivals]
+    misfits = np.array(
+        [measured.misfit(row[fourth]) for row in modelled(form, rivals[:, :-1], measured.points)[0]]
+    )
+    best, noise, reason = 0, abs(float(rivals[0, -1])), None
+    if isinstance(source, Source) and count_branches(source, model.taps) <= MOST_BRANCHES:
+        # Cumulants cannot fix a small noise, nor choose among channels that match them alike.
+        part = Recording(signal, source, model.taps, team).part(8192, *units)
+        windows, alike = (
+            branches(source, model.taps)[0],
+            np.flatnonzero(misfits <= misfits[0] + 0.05),
+        )
+        tables = (
+            np.array([channels[k](windows) for k in alike]) - measured.centre
+        ) / measured.scale
+        fitted = noise_alone(part, tables)
+        likeliest = int(fitted.history[:, -1].argmin())
+        best, noise = int(alike[likeliest]), float(fitted.noises[likeliest])
+        reason = doubt(part, tables[likeliest], noise, steps=0)
+    misfit = float(misfits[best])
     chance = np.sqrt(measured.cov.diagonal()[fourth].sum()) / np.linalg.norm(
         measured.values[fourth]
     )
-    noise, reason = abs(float(parameters[-1])), None
     if chance > 0.4:
         reason = "the measured cumulants are mostly sampling error, or due to a few wild samples"
     elif misfit > 0.1 + 2 * chance:
@@ -220,14 +235,6 @@ def _result(
     beyond = estimate(signal, 2, model.taps + 15, workers=team.workers)
     if np.any((np.abs(beyond.values) > 0.02 * beyond[0] + 6 * beyond.stderr)[model.taps :]):
         reason = "the output is correlated beyond its memory; try more taps"
-    if isinstance(source, Source) and count_branches(source, model.taps) <= MOST_BRANCHES:
-        # Cumulants cannot fix a small noise, and a detector needs it.
-        part = Recording(signal, source, model.taps, team).part(
-            8192, measured.centre, measured.scale
-        )
-        table = (channel(branches(source, model.taps)[0]) - measured.centre) / measured.scale
-        noise = noise_alone(part, table)
-        reason = reason or doubt(part, table, noise, steps=0)
     return channel_fit(
-        channel, source, model, noise * measured.scale, None, misfit, history, reason
+        channels[best], source, model, noise * measured.scale, None, misfit, histories[best], reason
     )
