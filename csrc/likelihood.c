@@ -69,7 +69,7 @@ INLINE void add_rows(st_link link, st_rows rows, const prepared *tile, ptrdiff_t
         if (rows.weighted)
             row.exponent += logarithm(row.chance, (bits){0});
         else
-            product = mantissa(product * choose(weight > 0, row.chance, splat(1)), &twos);
+            product *= mantissa(choose(weight > 0, row.chance, splat(1)), &twos);
         value += weight * row.exponent;
         if (order == ST_VALUE)
             continue;

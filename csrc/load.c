@@ -41,7 +41,6 @@ INLINE vec adjacent_samples(const char *from, st_type type)
     return type == ST_F64 ? load((const double *)from) : x;
 }
 
-/* x - x has all bits clear exactly when x is finite. */
 /* A 64-bit integer can have more digits than a double, so its halves lose the centre in turn. */
 static void load_long(double *out, const char *from, ptrdiff_t stride, ptrdiff_t n, double centre)
 {
@@ -51,6 +50,7 @@ static void load_long(double *out, const char *from, ptrdiff_t stride, ptrdiff_t
     }
 }
 
+/* x - x has all bits clear exactly when x is finite. */
 INLINE int load_as(double *out, const char *from, ptrdiff_t stride, ptrdiff_t n, double centre,
                    st_type type)
 {
@@ -158,6 +158,22 @@ int KERNEL(scrub)(double *samples, ptrdiff_t taps, double *weight, double *spare
     for (ptrdiff_t i = 0; i < n; i += LANES)
         store(weight + i, only(~(mask)load(spare + i), load(weight + i)));
     return any(infinite);
+}
+
+int KERNEL(only_bits)(const double *code, ptrdiff_t n, st_census *census)
+{
+    vec ones = {0};
+    bits others = {0};
+    for (ptrdiff_t i = 0; i < n; i += LANES) {
+        vec y = load(code + i);
+        others |= (bits)(y * y - y);
+        ones += y;
+    }
+    if (any((mask)others))
+        return 0;
+    census->weight += n, census->squared_weight += n, census->rows += n;
+    census->zeros += total(ones) < n;
+    return 1;
 }
 
 void KERNEL(screen)(double *code, double *weight, int levels, ptrdiff_t n, st_census *census)

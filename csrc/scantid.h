@@ -113,6 +113,8 @@ typedef struct {
     /* Zero what is not finite among n + taps - 1 samples, and the weight of each row that */    \
     /* sees it. Returns 1 if there was an infinity. */                                           \
     X(int, scrub, (double *samples, ptrdiff_t taps, double *weight, double *spare, ptrdiff_t n)) \
+    /* If every reading is 0 or 1, count them as rows of weight 1 and return 1. */               \
+    X(int, only_bits, (const double *code, ptrdiff_t n, st_census *census))                      \
     /* Turn readings into codes, give lost ones no weight, and count. */                         \
     X(void, screen, (double *code, double *weight, int levels, ptrdiff_t n, st_census *census))  \
     /* out = offset + sum of factors[j] * columns[j] */                                          \

@@ -34,7 +34,7 @@ cdef int load_terms(Terms *terms, Py_ssize_t first, Py_ssize_t n) noexcept nogil
         tile.weight[k] = 1
     for k in range(n, padded(n)):
         tile.weight[k] = 0
-    cdef int met = load_tile(tile, &terms.matrix, first, n)
+    cdef int met = load_tile(tile, &terms.matrix, first, n) & NOT_FINITE
     for k in range(terms.n_products):
         factors, out = terms.products + 3 * k, tile.work + k * ST_TILE
         kernels().multiply(out, tile.columns[factors[0]], tile.columns[factors[1]], 0, NULL, NULL,

@@ -77,6 +77,7 @@ cdef extern from "scantid.h" nogil:
         int load_rows(double *, Py_ssize_t, st_signal, Py_ssize_t, Py_ssize_t, Py_ssize_t,
                       Py_ssize_t, const double *) noexcept nogil
         int scrub(double *, Py_ssize_t, double *, double *, Py_ssize_t) noexcept nogil
+        int only_bits(column, Py_ssize_t, st_census *) noexcept nogil
         void screen(double *, double *, int, Py_ssize_t, st_census *) noexcept nogil
         void combine(double *, column *, const double *, Py_ssize_t, double, Py_ssize_t) noexcept nogil
         void project(double *, column *, Py_ssize_t, const double *, Py_ssize_t) noexcept nogil

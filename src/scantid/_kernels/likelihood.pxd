@@ -7,7 +7,6 @@ cdef struct Record:
     const Matrix *matrix
     st_signal readings, weights, flips
     bint single  # the Gram matrix may be in single precision
-    bint clean  # known to be unweighted bits, 0 or 1, with no row lost
 
 # `count` runs of rows, each a start and a stop. A positive `batch` is the number of rows, counted
 # from `batch_origin`, that share a row of the batch scores.

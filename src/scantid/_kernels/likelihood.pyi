@@ -36,7 +36,6 @@ class Readings:
         order: int,
         points: Floats,
         sums: Floats,
-        clean: bool = False,
         single: bool = False,
         limits: Floats | None = None,
         binning: tuple[int, float, float] | None = None,

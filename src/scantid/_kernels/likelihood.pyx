@@ -45,14 +45,15 @@ cdef void flush(Narrow *narrow, double *information, double *spare) noexcept nog
     narrow.rows = 0
 
 
-cdef inline void load_rows(const Record *record, Tile *tile, double *code, double *flips,
-                           int levels, Py_ssize_t first, Py_ssize_t n,
+cdef inline bint load_rows(const Record *record, Tile *tile, double *code, double *flips,
+                           int levels, Py_ssize_t first, Py_ssize_t n, bint all_ones,
                            st_census *census) noexcept nogil:
+    """Load a tile, given whether its weights are `all_ones`, and return whether they still are."""
     cdef Py_ssize_t k, at = first - record.matrix.origin
     cdef double *weight = tile.weight
     if record.weights.data:
         census.invalid += kernels().load(weight, record.weights, at, n, 0)
-    elif not record.clean or weight[0] == 0:
+    elif not all_ones:
         for k in range(ST_TILE):
             weight[k] = 1
     for k in range(n, padded(n)):
@@ -60,13 +61,13 @@ cdef inline void load_rows(const Record *record, Tile *tile, double *code, doubl
     if record.flips.data:
         kernels().load(flips, record.flips, at, n, 0)
     kernels().load(code, record.readings, at, n, 0)
-    census.invalid += load_tile(tile, record.matrix, first, n) & INFINITE
-    if record.clean:
-        census.weight += n
-        census.squared_weight += n
-        census.rows += n
-    else:
-        kernels().screen(code, weight, levels, padded(n), census)
+    cdef int met = load_tile(tile, record.matrix, first, n)
+    census.invalid += met & INFINITE
+    if not (met or record.weights.data or n % ST_PAD) and levels == 2 and kernels().only_bits(
+            code, n, census):
+        return True
+    kernels().screen(code, weight, levels, padded(n), census)
+    return False
 
 
 cdef void add_bins(Bins bins, const st_rows *rows, Py_ssize_t n) noexcept nogil:
@@ -88,7 +89,7 @@ cdef int add_likelihood(const Record *record, Spans spans, Bins bins, st_link li
     """Add the rows of `spans` to `sums`. Returns -1 if memory ran out."""
     cdef const st_kernels *run = kernels()
     cdef Py_ssize_t p = record.matrix.n_columns, d = p + 3, variables = 3 if link.with_own else 1
-    cdef Py_ssize_t span, first, n, i, j, batch, ragged
+    cdef Py_ssize_t span, first, n, i, j, batch
     cdef double *score = sums + HEAD
     cdef double *information = score + d
     cdef double *into = score
@@ -97,7 +98,7 @@ cdef int add_likelihood(const Record *record, Spans spans, Bins bins, st_link li
     cdef Py_ssize_t most = ST_TILE // 4 if wide else ST_TILE
     cdef st_link_sums own
     cdef st_rows rows
-    cdef bint binned
+    cdef bint binned, all_ones = False
     cdef Tile tile
     if open_tile(&tile, record.matrix, 7) < 0:
         return -1
@@ -125,10 +126,11 @@ cdef int add_likelihood(const Record *record, Spans spans, Bins bins, st_link li
                 batch = (first - spans.batch_origin) // spans.batch
                 n = min(n, spans.batch_origin + (batch + 1) * spans.batch - first)
                 into = information + d * d + batch * d
-            load_rows(record, &tile, code, flips, link.levels, first, n, <st_census *>(sums + 1))
+            all_ones = load_rows(record, &tile, code, flips, link.levels, first, n, all_ones,
+                                 <st_census *>(sums + 1))
             binned = bins.sums and first // ST_TILE % bins.every == 0
             first += n
-            ragged, n = n % ST_PAD, padded(n)
+            n = padded(n)
             run.combine(index, tile.columns, parameters, p, parameters[p], n)
             if binned:
                 add_bins(bins, &rows, n)
@@ -149,8 +151,6 @@ cdef int add_likelihood(const Record *record, Spans spans, Bins bins, st_link li
                     run.gram(information, d, tile.columns, p, rows.bend[0], tile.spare, n)
                 for i in range(variables):
                     run.project(information + (p + i) * d, tile.columns, p, rows.bend[i], n)
-            if ragged:
-                tile.weight[0] = 0  # the weights need filling again
     if narrow.columns:
         flush(&narrow, information, tile.spare)
     free(narrow.columns)
@@ -204,13 +204,13 @@ cdef class Readings:
             describe(&self.record.flips, flips, columns.matrix.length)
 
     def add(self, const long long[:, ::1] bounds, Link link not None, st_order order,
-            const double[:, ::1] points, double[:, ::1] sums, bint clean=False,
-            bint single=False, const double[::1] limits=None, binning=None, Py_ssize_t batch=0, Py_ssize_t batch_origin=0):
+            const double[:, ::1] points, double[:, ::1] sums, bint single=False,
+            const double[::1] limits=None, binning=None, Py_ssize_t batch=0,
+            Py_ssize_t batch_origin=0):
         """Add the rows in `bounds` at each parameter vector in `points` to its row of `sums`.
 
-        With batches, the score is left for the caller to add up from the batch scores. `clean`
-        says that an earlier pass lost no row and met no -1. `binning` is (every, low,
-        width), and the bins then take the end of the first row.
+        With batches, the score is left for the caller to add up from the batch scores. `binning`
+        is (every, low, width), and the bins then take the end of the first row.
         """
         cdef Matrix matrix = self.record.matrix[0]
         cdef Py_ssize_t k, d = matrix.n_columns + 3, count = bounds.shape[0]
@@ -219,11 +219,10 @@ cdef class Readings:
         cdef Bins bins = Bins(NULL, 1, 0, 1)
         cdef Record record = self.record
         record.matrix, record.single = &matrix, single
-        record.clean = clean and link.link.kind < ST_CODES and not record.weights.data
         if limits is not None:
             if limits.shape[0] != matrix.n_columns:
                 raise ValueError("expected a limit for each column")
-            matrix.limits, record.clean = &limits[0], False
+            matrix.limits = &limits[0]
         if count == 0 or bounds.shape[1] != 2:
             raise ValueError("expected starts and stops")
         for k in range(count):

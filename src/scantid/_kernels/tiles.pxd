@@ -28,6 +28,7 @@ cdef struct Tile:
 cdef enum:
     NOT_FINITE = 1
     INFINITE = 2
+    LOST = 4  # not finite, or beyond its limit
 
 
 cdef int open_tile(Tile *tile, const Matrix *matrix, Py_ssize_t work_columns) noexcept nogil

@@ -109,6 +109,7 @@ cdef int load_tile(Tile *tile, const Matrix *matrix, Py_ssize_t first, Py_ssize_
         for j in range(width if limit else 0):
             broken |= kernels().censor(samples + j * pitch, limit[0], n + taps - 1)
             limit += taps
+        met |= LOST * broken
         for j in range(width if broken else 0):
             met |= INFINITE * kernels().scrub(samples + j * pitch, taps, tile.weight, tile.spare,
                                               padded(n))

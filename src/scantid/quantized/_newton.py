@@ -70,7 +70,8 @@ def climb(
     """
     distance = objective.coordinates.distance
     thrifty = curvature is not None or objective.sample.gram_is_dear
-    point = objective.at(z, HESSIAN if curvature is None else SCORE)
+    exact = curvature is None or (objective.sample.is_whole and objective.sample.gram_is_cheap)
+    point = objective.at(z, HESSIAN if exact else SCORE)
     if point is None:
         return None
     ascent = Ascent([(z, point.value)], point.matrix if curvature is None else curvature)  # type: ignore[arg-type]
@@ -105,7 +106,9 @@ def climb(
         else:
             order, final = HESSIAN, False
             if thrifty and objective.sample.is_whole and concave and size < 0.3:
-                if before is None or (point.order == HESSIAN and size < 3e-3):
+                if point.order == HESSIAN and (before is None or size < 3e-3):
+                    ratio = 0.1 * size
+                elif before is None:
                     ratio = 0.1
                 if ratio < 0.3:
                     final = ascent.final is None and size * ratio < min(NEAR, 50 * tol)

@@ -147,10 +147,14 @@ class Sample:
         self.is_whole = len(runs) == 1
         self._columns = len(source.centres)
         self.gram_is_dear = self._columns >= 48 and self.rows * self._columns**2 > 1e8
-        self._clean = False
         self.weight = float(self.rows)
         """That of the rows which the last pass could use."""
         self._plans: dict[float, Any] = {}
+
+    @property
+    def gram_is_cheap(self) -> bool:
+        """Whether a Hessian pass takes less than two passes for the score."""
+        return self.cost(kernel.HESSIAN) < 1.8 * self.cost(kernel.SCORE)
 
     def part(self, rows: int) -> Sample | None:
         """About `rows` rows in runs from all over the record, unless too many to copy."""
@@ -220,12 +224,11 @@ class Sample:
         self, link: kernel.Link, order: int, points: Floats, size: int, options: tuple[Any, ...]
     ) -> Floats:
         blocks = self._blocks(self.cost(order) * len(points))
-        arguments = link, order, points, size + kernel.HEAD_SIZE, self._clean, *options
+        arguments = link, order, points, size + kernel.HEAD_SIZE, *options
         sums = self._record.sum(self._team, _add, blocks, *arguments)
-        rows, minus_ones, zeros, invalid = sums[0, 3 : kernel.HEAD_SIZE].tolist()
+        minus_ones, zeros, invalid = sums[0, 4 : kernel.HEAD_SIZE].tolist()
         if invalid or (minus_ones and zeros):
             self.source.refuse()
-        self._clean = rows == self.rows and not minus_ones
         return sums
 
     def _blocks(self, cost: float) -> Any:
