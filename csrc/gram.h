@@ -6,17 +6,25 @@
 enum { LONGEST = ST_TILE * sizeof(double) / sizeof(real) };
 
 /* Rows i to i + rows of the Gram matrix, in columns `from` to `to`, as far as the diagonal. */
-INLINE void gram_rows(double *sums, ptrdiff_t pitch, const real *const *columns, ptrdiff_t i,
-                      int rows, ptrdiff_t from, ptrdiff_t to, const real *weight, real *spare,
-                      ptrdiff_t n)
+INLINE void gram_rows(double *sums, ptrdiff_t pitch, double *border, const real *const *columns,
+                      ptrdiff_t i, int rows, ptrdiff_t from, ptrdiff_t to, const real *weight,
+                      real *spare, ptrdiff_t n)
 {
-    const real *weighted[TILE_ROWS];
-    UNROLLED for (int k = 0; k < rows; k++) {
-        const real *column = columns[i + k];
-        for (ptrdiff_t t = 0; t < n; t += LANES)
-            store(spare + k * LONGEST + t, load(weight + t) * load(column + t));
-        weighted[k] = spare + k * LONGEST;
+    const real *own[TILE_ROWS], *weighted[TILE_ROWS];
+    vec sum[TILE_ROWS] = {{0}};
+    UNROLLED for (int k = 0; k < rows; k++)
+        own[k] = columns[i + k], weighted[k] = spare + k * LONGEST;
+    for (ptrdiff_t t = 0; t < n; t += LANES) {
+        vec w = load(weight + t);
+        UNROLLED for (int k = 0; k < rows; k++) {
+            vec product = w * load(own[k] + t);
+            store(spare + k * LONGEST + t, product);
+            sum[k] += product;
+        }
     }
+    UNROLLED for (int k = 0; k < rows; k++)
+        if (from == 0)
+            border[i + k] += total(sum[k]);
     for (ptrdiff_t j = from; j < to && j <= i; j += TILE_COLUMNS) {
         double *corner[TILE_ROWS];
         UNROLLED for (int k = 0; k < rows; k++)
@@ -29,12 +37,13 @@ INLINE void gram_rows(double *sums, ptrdiff_t pitch, const real *const *columns,
 }
 
 INLINE void add_gram(double *sums, ptrdiff_t pitch, const real *const *columns, ptrdiff_t p,
-                  const real *weight, real *spare, ptrdiff_t n)
+                     const real *weight, real *spare, ptrdiff_t n)
 {
     enum { PANEL = 128 }; /* columns that stay in the second-level cache */
     for (ptrdiff_t from = 0; from < p; from += PANEL)
         for (ptrdiff_t i = from; i < p; i += TILE_ROWS)
             UNROLLED for (int rows = 1; rows <= TILE_ROWS; rows++)
                 if (rows == (p - i < TILE_ROWS ? p - i : TILE_ROWS))
-                    gram_rows(sums, pitch, columns, i, rows, from, from + PANEL, weight, spare, n);
+                    gram_rows(sums, pitch, sums + p * pitch, columns, i, rows, from, from + PANEL,
+                              weight, spare, n);
 }

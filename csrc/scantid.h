@@ -124,7 +124,8 @@ typedef struct {
     /* sums[j] += columns[j] . v */                                                              \
     X(void, project,                                                                             \
       (double *sums, const double *const *columns, ptrdiff_t p, const double *v, ptrdiff_t n))   \
-    /* sums[i][j] += sum of weight * columns[i] * columns[j], j <= i. `spare`: 4 ST_TILE. */     \
+    /* sums[i][j] += sum of weight * columns[i] * columns[j], for j <= i and j < p, where */     \
+    /* column p is all ones. `spare`: 4 ST_TILE. */                                              \
     X(void, gram,                                                                                \
       (double *sums, ptrdiff_t pitch, const double *const *columns, ptrdiff_t p,                 \
        const double *weight, double *spare, ptrdiff_t n))                                        \

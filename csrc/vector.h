@@ -93,9 +93,10 @@ INLINE void store(real *to, vec x)
     *(unaligned *)to = x;
 }
 
+/* From an OR, GCC would make a chain of three XORs. */
 INLINE vec choose(mask where, vec yes, vec no)
 {
-    return (vec)((where & (mask)yes) | (~where & (mask)no));
+    return (vec)((where & (mask)yes) + (~where & (mask)no));
 }
 
 INLINE vec only(mask where, vec x) { return (vec)(where & (mask)x); }

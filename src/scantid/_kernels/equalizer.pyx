@@ -90,7 +90,7 @@ cdef class Samples:
     def gram(self, const long long[:, ::1] runs, double[:, ::1] sums):
         """Add the lower triangle of the terms' Gram matrix. True if a sample was not finite."""
         cdef Terms terms
-        cdef Py_ssize_t run, first, n
+        cdef Py_ssize_t run, first, n, last = self.count - 1
         cdef int met = 0
         if sums.shape[0] != self.count or sums.shape[1] != self.count or runs.shape[1] != 2:
             raise ValueError("the sums do not fit the terms")
@@ -101,8 +101,10 @@ cdef class Samples:
                 while first < runs[run, 1]:
                     n = min(<Py_ssize_t>ST_TILE, runs[run, 1] - first)
                     met |= load_terms(&terms, first, n)
-                    kernels().gram(&sums[0, 0], terms.count, terms.tile.columns, terms.count,
+                    kernels().gram(&sums[0, 0], terms.count, terms.tile.columns, last,
                                    terms.tile.weight, terms.tile.spare, padded(n))
+                    kernels().project(&sums[last, last], terms.tile.columns + last, 1,
+                                      terms.tile.weight, padded(n))
                     first += n
         close_tile(&terms.tile)
         return bool(met)

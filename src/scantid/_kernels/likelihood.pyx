@@ -149,7 +149,7 @@ cdef int add_likelihood(const Record *record, Spans spans, Bins bins, st_link li
                     narrow.rows += n
                 else:
                     run.gram(information, d, tile.columns, p, rows.bend[0], tile.spare, n)
-                for i in range(variables):
+                for i in range(1, variables):
                     run.project(information + (p + i) * d, tile.columns, p, rows.bend[i], n)
     if narrow.columns:
         flush(&narrow, information, tile.spare)

@@ -70,7 +70,7 @@ def climb(
     """
     distance = objective.coordinates.distance
     thrifty = curvature is not None or objective.sample.gram_is_dear
-    exact = curvature is None or (objective.sample.is_whole and objective.sample.gram_is_cheap)
+    exact = curvature is None or objective.sample.gram_is_cheap
     point = objective.at(z, HESSIAN if exact else SCORE)
     if point is None:
         return None
@@ -88,6 +88,8 @@ def climb(
         height = 1 + abs(point.value)
         if before is None:
             ascent.first_gain = gain
+            if curvature is not None and exact and not objective.sample.is_whole:
+                ratio = size  # Newton's own pace will do for a point that is only a start
 
         shrink = _shrinkage(objective, point.z, step, before, ratio)
         left_little = size * shrink < tol and gain * shrink**2 < tol + tol**2 * height * len(z)
@@ -107,11 +109,12 @@ def climb(
             order, final = HESSIAN, False
             if thrifty and objective.sample.is_whole and concave and size < 0.3:
                 if point.order == HESSIAN and (before is None or size < 3e-3):
-                    ratio = 0.1 * size
+                    ratio = size * (0.5 if objective.coordinates.wiring.errors.possible else 0.2)
                 elif before is None:
                     ratio = 0.1
                 if ratio < 0.3:
-                    final = ascent.final is None and size * ratio < min(NEAR, 50 * tol)
+                    stale = ascent.final is None or distance(point.z + step - ascent.final.z, z) > NEAR
+                    final = stale and size * ratio < min(NEAR, 50 * tol)
                     order = objective.coordinates.wiring.information if final else SCORE
             found = _line_search(objective, point, step, min(1, 1.5 / (size or 1)), order, final)
             if found is not None:
@@ -163,14 +166,19 @@ def _next_step(
     taken = 0.0 if before is None else distance(z - before.z, z)
     if before is None or taken == 0:
         return step, concave, 1.0
-    ratio = distance(step, z) / taken
+    newton = ratio = distance(step, z) / taken
     if point.order != HESSIAN:  # a corrected curvature hides the error along the last step
         ratio = max(ratio, 0.02)
     if point.order == FISHER and point.matrix is not None:
         # Fisher's matrix of the whole record is the better curvature if it explains the last step.
         other, definite = objective.step(z, point.score, point.matrix)
-        retraced = before.z + objective.step(before.z, before.score, point.matrix)[0]
-        miss = distance(retraced - z - other, z) / taken
+        score, unseen = before.score, 0.0
+        if before.order == HESSIAN and before.matrix is not None:
+            # The score's fall shows the curvature halfway, and so with the Hessian that at z.
+            score = 2 * score - point.score - before.matrix @ (z - before.z)
+            unseen = distance(other - step, z) / (distance(step, z) or 1) - 2 * newton
+        retraced = before.z + objective.step(before.z, score, point.matrix)[0]
+        miss = max(distance(retraced - z - other, z) / taken, unseen)
         if definite and miss < ratio:
             ascent.curvature = point.matrix
             return other, True, miss

@@ -178,7 +178,7 @@ class Sample:
     def cost(self, order: int) -> float:
         """Roughly the nanoseconds that a row takes."""
         p = self._columns
-        return 1 + p / 25 + self._record.width / 8 + (order >= kernel.HESSIAN) * p * (p + 8) / 120
+        return 1 + p / 20 + self._record.width / 3 + (order >= kernel.HESSIAN) * p * (p + 20) / 200
 
     def sums(
         self,

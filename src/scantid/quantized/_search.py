@@ -15,6 +15,7 @@ from scantid.quantized._objective import Objective
 from scantid.quantized._start import NoUsableRowError, Squares
 
 GROWTH = 16  # from one subsample to the next
+CLOSE_ENOUGH = 125_000  # rows whose maximum is one Newton step from nearly any larger sample's
 STRETCHES = 2.0 ** (np.arange(-10, 13) / 2)
 RATE_SHARES = np.array([0, 0.06, 0.2, 0.45])  # of the way to a sensor that says nothing
 
@@ -25,6 +26,8 @@ def stages(whole: Objective) -> Iterator[Objective]:
     size = whole.coordinates.size
     smallest = max(2048, 48 * size) * (1 if size == whole.coordinates.linear else 3)
     sizes, rows = [], sample.rows // GROWTH
+    if sample.gram_is_cheap:
+        rows = max(rows, min(sample.rows // 8, CLOSE_ENOUGH))
     while rows > 4 * smallest:
         sizes.append(rows)
         rows //= GROWTH
