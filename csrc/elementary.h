@@ -45,17 +45,20 @@ typedef struct {
     int far; /* some scale is tiny */
 } tails;
 
-INLINE void find_tails(tails *out, const double *x, int logistic, ptrdiff_t n)
+INLINE void find_tails(tails *out, const double *x, int logistic, ptrdiff_t n, st_ahead *ahead)
 {
+    const char *first = take_piece(ahead), *second = take_piece(ahead);
     vec least = splat(1);
     _Pragma("GCC unroll 4") for (ptrdiff_t k = 0; k < n / LANES; k++) {
         vec at = load(x + k * LANES);
+        fetch(first, k * LANES);
         out->scale[k] = power_of_2(logistic ? magnitude(at) * (-1 / LOG_2) : at * at * (-0.5 / LOG_2));
         least = smaller(out->scale[k], least);
     }
     out->far = any(least < 1e-90);
     _Pragma("GCC unroll 2") for (ptrdiff_t k = 0; k < n / LANES; k++) {
         vec a = smaller(magnitude(load(x + k * LANES)), splat(1e30)); /* a^10 must not overflow */
+        fetch(second, k * LANES);
         out->mass[k] = logistic ? 1 / (1 + out->scale[k])
                                 : POLYNOMIAL(TAIL_TOP, a) / POLYNOMIAL(TAIL_BOTTOM, a);
     }

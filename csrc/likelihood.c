@@ -13,9 +13,9 @@ static void prepare(prepared *tile, const st_link *link, st_order order, const s
 {
     if (link->kind != ST_CODES) {
         if (link->logistic)
-            find_tails(&tile->noise[0], rows->index, 1, n);
+            find_tails(&tile->noise[0], rows->index, 1, n, rows->ahead);
         else if (link->kind != ST_SQUARES)
-            find_tails(&tile->noise[0], rows->index, 0, n);
+            find_tails(&tile->noise[0], rows->index, 0, n, rows->ahead);
         return;
     }
     for (ptrdiff_t t = 0; t < n; t++) {
@@ -26,7 +26,7 @@ static void prepare(prepared *tile, const st_link *link, st_order order, const s
         for (ptrdiff_t t = 0; t < n; t += LANES)
             store(tile->gaps[side] + t,
                   link->own[1] * load(tile->edges[side] + t) - load(rows->index + t));
-        find_tails(&tile->noise[side], tile->gaps[side], 0, n);
+        find_tails(&tile->noise[side], tile->gaps[side], 0, n, rows->ahead);
     }
     if (order == ST_FISHER)
         code_information(tile->information, link, rows, n);
@@ -63,9 +63,11 @@ INLINE void add_rows(st_link link, st_rows rows, const prepared *tile, ptrdiff_t
     /* Unweighted chances are multiplied up, so that a tile takes one logarithm. */
     vec value = {0}, product = splat(1), score[3] = {{0}}, information[3][3] = {{{0}}};
     bits twos = {0};
+    const char *piece = take_piece(rows.ahead);
     for (ptrdiff_t t = 0; t < n; t += LANES) {
         terms row = terms_at(&link, &rows, tile, t, kind, logistic, order, far);
         vec weight = load(rows.weight + t);
+        fetch(piece, t);
         if (rows.weighted)
             row.exponent += logarithm(row.chance, (bits){0});
         else

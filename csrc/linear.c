@@ -31,14 +31,14 @@ void KERNEL(project)(double *sums, const double *const *columns, ptrdiff_t p, co
 {
     ptrdiff_t j = 0;
     for (; j + 8 <= p; j += 8)
-        dots((double *[]){sums + j}, &v, 1, columns + j, 8, 0, n);
+        dots((double *[]){sums + j}, &v, 1, columns + j, 8, n, NULL);
     UNROLLED for (int rest = 1; rest < 8; rest++)
         if (p - j == rest)
-            dots((double *[]){sums + j}, &v, 1, columns + j, rest, 0, n);
+            dots((double *[]){sums + j}, &v, 1, columns + j, rest, n, NULL);
 }
 
 void KERNEL(gram)(double *sums, ptrdiff_t pitch, const double *const *columns, ptrdiff_t p,
-                  const double *weight, double *spare, ptrdiff_t n)
+                  const double *weight, double *spare, ptrdiff_t n, st_ahead *ahead)
 {
-    add_gram(sums, pitch, columns, p, weight, spare, n);
+    add_gram(sums, pitch, columns, p, weight, spare, n, ahead);
 }

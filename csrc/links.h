@@ -188,7 +188,7 @@ static inline void code_information(vec sum[][3][3], const st_link *link, const 
         for (ptrdiff_t t = 0; t < n; t += LANES)
             store(gaps[now] + t, link->own[1] * link->table[k] - load(rows->index + t));
         if (k % link->levels)
-            find_tails(&found[now], gaps[now], 0, n);
+            find_tails(&found[now], gaps[now], 0, n, rows->ahead);
         else
             memset(&found[now], 0, sizeof(tails));
         for (ptrdiff_t t = 0; k && t < n; t += LANES) {

@@ -97,7 +97,7 @@ INLINE int transpose_as(double *out, ptrdiff_t pitch, const char *from, ptrdiff_
             vec square[LANES];
             UNROLLED for (int k = 0; k < LANES; k++) {
                 const char *row = from + (i + k) * stride + j * size_of(type);
-                __builtin_prefetch(row + ahead, 0, 0);
+                __builtin_prefetch(row + ahead, 0, 3);
                 square[k] = adjacent_samples(row, type);
             }
             transpose(square);
@@ -111,19 +111,24 @@ INLINE int transpose_as(double *out, ptrdiff_t pitch, const char *from, ptrdiff_
     return any(flags);
 }
 
-int KERNEL(load_rows)(double *out, ptrdiff_t pitch, st_signal signal, ptrdiff_t width,
-                      ptrdiff_t first, ptrdiff_t n, ptrdiff_t length, const double *centres)
+int KERNEL(load_rows)(double *out, ptrdiff_t pitch, st_signal signal, ptrdiff_t sideways,
+                      ptrdiff_t width, ptrdiff_t first, ptrdiff_t n, ptrdiff_t length,
+                      const double *centres)
 {
     /* A vector may run on into the next rows, so the array's last rows go one by one. */
     ptrdiff_t safe = length - first - LANES, whole = safe < 0 ? 0 : safe < n ? safe : n;
-    whole -= whole % LANES;
+    whole = sideways == size_of(signal.type) ? whole - whole % LANES : 0;
     const char *from = signal.data + first * signal.stride;
 #define CASE(tag, T) \
     signal.type == tag ? transpose_as(out, pitch, from, signal.stride, width, whole, centres, tag) :
     int broken = TYPES(CASE) 0;
 #undef CASE
-    for (ptrdiff_t j = 0; whole < n && j < width; j++, signal.data += size_of(signal.type))
+    for (ptrdiff_t j = 0; whole < n && j < width; j++, signal.data += sideways) {
+        if (sideways <= 64 && j % (64 / sideways) == 0) /* the same column of the next rows */
+            for (ptrdiff_t i = n + whole; i < 2 * n; i++)
+                __builtin_prefetch(signal.data + (first + i) * signal.stride, 0, 2);
         broken |= KERNEL(load)(out + j * pitch + whole, signal, first + whole, n - whole, centres[j]);
+    }
     return broken;
 }
 

@@ -27,7 +27,7 @@ void KERNEL(cross)(double *const *sums, const double *const *left, int rows,
                 corner[i] = sums[i] + j;
             UNROLLED for (int width = 1; width <= widest; width++)
                 if (width == (columns - j < widest ? columns - j : widest))
-                    dots(corner, left, height, right + j, width, 0, n);
+                    dots(corner, left, height, right + j, width, n, NULL);
         }
     }
 }

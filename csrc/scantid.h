@@ -18,6 +18,14 @@ typedef struct {
     st_type type;
 } st_signal;
 
+/* Input that will be needed soon, in pieces of ST_PIECE bytes. A loop that is bound by arithmetic
+ * takes one piece and has it fetched meanwhile. */
+enum { ST_PIECE = ST_TILE * sizeof(double), ST_MOST_PIECES = 128 };
+typedef struct {
+    int taken, count;
+    const char *pieces[ST_MOST_PIECES];
+} st_ahead;
+
 /* What a likelihood pass adds up beside the value and the score. */
 typedef enum { ST_VALUE, ST_SCORE, ST_HESSIAN, ST_FISHER } st_order;
 
@@ -49,6 +57,7 @@ typedef struct {
     const double *flips; /* a rate per row in place of the link's, or NULL */
     int weighted;        /* weights other than 0 and 1 may occur */
     double *slope;       /* weight * d/dx */
+    st_ahead *ahead;
     double *bend[3];     /* weight * the row of x in the information matrix */
 } st_rows;
 
@@ -104,10 +113,10 @@ typedef struct {
 #define ST_KERNELS(X)                                                                            \
     /* out[i] = signal[first + i] - centre for any n. Returns 0 if all of them are finite. */    \
     X(int, load, (double *out, st_signal signal, ptrdiff_t first, ptrdiff_t n, double centre))   \
-    /* The same for `width` signals that lie side by side in rows; `length` rows exist. */       \
+    /* The same for `width` signals, `sideways` bytes apart in rows; `length` rows exist. */     \
     X(int, load_rows,                                                                            \
-      (double *out, ptrdiff_t pitch, st_signal signal, ptrdiff_t width, ptrdiff_t first,         \
-       ptrdiff_t n, ptrdiff_t length, const double *centres))                                    \
+      (double *out, ptrdiff_t pitch, st_signal signal, ptrdiff_t sideways, ptrdiff_t width,      \
+       ptrdiff_t first, ptrdiff_t n, ptrdiff_t length, const double *centres))                   \
     /* Turn samples beyond `limit` into NaN. Returns 1 if there were any. */                     \
     X(int, censor, (double *samples, double limit, ptrdiff_t n))                                 \
     /* Zero what is not finite among n + taps - 1 samples, and the weight of each row that */    \
@@ -128,14 +137,14 @@ typedef struct {
     /* column p is all ones. `spare`: 4 ST_TILE. */                                              \
     X(void, gram,                                                                                \
       (double *sums, ptrdiff_t pitch, const double *const *columns, ptrdiff_t p,                 \
-       const double *weight, double *spare, ptrdiff_t n))                                        \
+       const double *weight, double *spare, ptrdiff_t n, st_ahead *ahead))                       \
     /* Round columns to floats, `pitch` apart. */                                                \
     X(void, narrow,                                                                              \
       (float *out, ptrdiff_t pitch, const double *const *columns, ptrdiff_t p, ptrdiff_t n))     \
     /* `gram` on up to 2 ST_TILE rows of floats. */                                              \
     X(void, single_gram,                                                                         \
       (double *sums, ptrdiff_t pitch, const float *const *columns, ptrdiff_t p, float *weight,   \
-       float *spare, ptrdiff_t n))                                                               \
+       float *spare, ptrdiff_t n, st_ahead *ahead))                                              \
     /* out = a b + sign c d; without c, out = a b. */                                            \
     X(void, multiply,                                                                            \
       (double *out, const double *a, const double *b, double sign, const double *c,              \

@@ -14,11 +14,11 @@ void KERNEL(narrow)(float *out, ptrdiff_t pitch, const double *const *columns, p
 }
 
 void KERNEL(single_gram)(double *sums, ptrdiff_t pitch, const float *const *columns, ptrdiff_t p,
-                         float *weight, float *spare, ptrdiff_t n)
+                         float *weight, float *spare, ptrdiff_t n, st_ahead *ahead)
 {
     for (; n % LANES; n++)
         weight[n] = 0;
     for (ptrdiff_t t = 0; t < n; t += LANES) /* denormal products would be slow */
         store(weight + t, only(magnitude(load(weight + t)) > 1e-18f, load(weight + t)));
-    add_gram(sums, pitch, columns, p, weight, spare, n);
+    add_gram(sums, pitch, columns, p, weight, spare, n, ahead);
 }

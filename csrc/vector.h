@@ -93,6 +93,19 @@ INLINE void store(real *to, vec x)
     *(unaligned *)to = x;
 }
 
+/* The next piece to fetch, if any is left. */
+INLINE const char *take_piece(st_ahead *ahead)
+{
+    return ahead && ahead->taken < ahead->count ? ahead->pieces[ahead->taken++] : NULL;
+}
+
+/* The part of a piece that goes with entry t of a column. */
+INLINE void fetch(const char *piece, ptrdiff_t t)
+{
+    if (piece)
+        __builtin_prefetch(piece + t * sizeof(real), 0, 2);
+}
+
 /* From an OR, GCC would make a chain of three XORs. */
 INLINE vec choose(mask where, vec yes, vec no)
 {

@@ -72,12 +72,6 @@ class Team:
     def __exit__(self, *error: Any) -> None:
         self._resources.__exit__(*error)
 
-    def dismiss(self) -> None:
-        """Let the threads end while the caller finishes alone."""
-        if self._pool is not None:
-            self._pool.shutdown(wait=False)
-        self._workers = 1
-
     @property
     def workers(self) -> int:
         """How many threads may work at once."""

@@ -102,7 +102,7 @@ cdef class Samples:
                     n = min(<Py_ssize_t>ST_TILE, runs[run, 1] - first)
                     met |= load_terms(&terms, first, n)
                     kernels().gram(&sums[0, 0], terms.count, terms.tile.columns, last,
-                                   terms.tile.weight, terms.tile.spare, padded(n))
+                                   terms.tile.weight, terms.tile.spare, padded(n), NULL)
                     kernels().project(&sums[last, last], terms.tile.columns + last, 1,
                                       terms.tile.weight, padded(n))
                     first += n

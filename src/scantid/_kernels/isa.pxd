@@ -1,6 +1,7 @@
 cdef extern from "scantid.h" nogil:
     enum:
         ST_PAD, ST_TILE, ST_CROSS_ROWS, ST_CROSS_COLUMNS, ST_CURVE_PIECES, ST_CURVE_TERMS
+        ST_PIECE, ST_MOST_PIECES
     ctypedef enum st_type:
         ST_F64, ST_F32, ST_I8, ST_U8, ST_I16, ST_U16, ST_I32, ST_I64
     ctypedef enum st_order:
@@ -12,6 +13,10 @@ cdef extern from "scantid.h" nogil:
         const char *data
         Py_ssize_t stride
         st_type type
+
+    ctypedef struct st_ahead:
+        int taken, count
+        const char *pieces[1]
 
     ctypedef struct st_link:
         st_link_kind kind
@@ -26,6 +31,7 @@ cdef extern from "scantid.h" nogil:
         const double *flips
         int weighted
         double *slope
+        st_ahead *ahead
         double *bend[3]
 
     ctypedef struct st_link_sums:
@@ -75,16 +81,17 @@ cdef extern from "scantid.h" nogil:
         int lanes
         int load(double *, st_signal, Py_ssize_t, Py_ssize_t, double) noexcept nogil
         int load_rows(double *, Py_ssize_t, st_signal, Py_ssize_t, Py_ssize_t, Py_ssize_t,
-                      Py_ssize_t, const double *) noexcept nogil
+                      Py_ssize_t, Py_ssize_t, const double *) noexcept nogil
         int scrub(double *, Py_ssize_t, double *, double *, Py_ssize_t) noexcept nogil
         int only_bits(column, Py_ssize_t, st_census *) noexcept nogil
         void screen(double *, double *, int, Py_ssize_t, st_census *) noexcept nogil
         void combine(double *, column *, const double *, Py_ssize_t, double, Py_ssize_t) noexcept nogil
         void project(double *, column *, Py_ssize_t, const double *, Py_ssize_t) noexcept nogil
-        void gram(double *, Py_ssize_t, column *, Py_ssize_t, const double *, double *, Py_ssize_t) noexcept nogil
+        void gram(double *, Py_ssize_t, column *, Py_ssize_t, const double *, double *, Py_ssize_t,
+                  st_ahead *) noexcept nogil
         void narrow(float *, Py_ssize_t, column *, Py_ssize_t, Py_ssize_t) noexcept nogil
         void single_gram(double *, Py_ssize_t, const float **, Py_ssize_t, float *, float *,
-                         Py_ssize_t) noexcept nogil
+                         Py_ssize_t, st_ahead *) noexcept nogil
         void multiply(double *, column, column, double, column, column, Py_ssize_t) noexcept nogil
         void cross(double **, column *, int, column *, int, Py_ssize_t) noexcept nogil
         double recentre(double *, double, Py_ssize_t) noexcept nogil

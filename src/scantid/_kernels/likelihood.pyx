@@ -39,9 +39,9 @@ cdef int open_narrow(Narrow *narrow, Py_ssize_t p) noexcept nogil:
     return 0
 
 
-cdef void flush(Narrow *narrow, double *information, double *spare) noexcept nogil:
+cdef void flush(Narrow *narrow, double *information, double *spare, st_ahead *ahead) noexcept nogil:
     kernels().single_gram(information, narrow.p + 3, narrow.columns, narrow.p,
-                          narrow.start + narrow.p * PITCH, <float *>spare, narrow.rows)
+                          narrow.start + narrow.p * PITCH, <float *>spare, narrow.rows, ahead)
     narrow.rows = 0
 
 
@@ -89,15 +89,17 @@ cdef int add_likelihood(const Record *record, Spans spans, Bins bins, st_link li
     """Add the rows of `spans` to `sums`. Returns -1 if memory ran out."""
     cdef const st_kernels *run = kernels()
     cdef Py_ssize_t p = record.matrix.n_columns, d = p + 3, variables = 3 if link.with_own else 1
-    cdef Py_ssize_t span, first, n, i, j, batch
+    cdef Py_ssize_t span, first, stop, listed, n, i, j, batch
     cdef double *score = sums + HEAD
     cdef double *information = score + d
     cdef double *into = score
-    # Without a Gram matrix to pay for long tiles, wide rows stay in the first-level cache.
-    cdef bint wide = order < ST_HESSIAN and record.matrix.inputs[0].abreast > 32
-    cdef Py_ssize_t most = ST_TILE // 4 if wide else ST_TILE
+    # Wide rows come in shorter tiles, which stay in the first-level cache beside their source.
+    cdef Py_ssize_t width = record.matrix.inputs[0].abreast
+    cdef Py_ssize_t most = ST_TILE >> (width > 12) + (width > 24 and (record.single or order < ST_HESSIAN))
     cdef st_link_sums own
     cdef st_rows rows
+    cdef st_ahead ahead
+    rows.ahead = &ahead
     cdef bint binned, all_ones = False
     cdef Tile tile
     if open_tile(&tile, record.matrix, 7) < 0:
@@ -119,9 +121,13 @@ cdef int add_likelihood(const Record *record, Spans spans, Bins bins, st_link li
     memset(&own, 0, sizeof(own))
 
     for span in range(spans.count):
-        first = spans.bounds[2 * span]
-        while first < spans.bounds[2 * span + 1]:
-            n = min(most, spans.bounds[2 * span + 1] - first)
+        first = listed = spans.bounds[2 * span]
+        stop = spans.bounds[2 * span + 1]
+        while first < stop:
+            n = min(most, stop - first)
+            if first >= listed:
+                listed = first + 2 * most
+                look_ahead(&ahead, record.matrix, listed, min(2 * most, stop - listed))
             if spans.batch:
                 batch = (first - spans.batch_origin) // spans.batch
                 n = min(n, spans.batch_origin + (batch + 1) * spans.batch - first)
@@ -143,16 +149,16 @@ cdef int add_likelihood(const Record *record, Spans spans, Bins bins, st_link li
             if order >= ST_HESSIAN:
                 if narrow.columns:
                     if narrow.rows + n > 2 * ST_TILE:
-                        flush(&narrow, information, tile.spare)
+                        flush(&narrow, information, tile.spare, &ahead)
                     run.narrow(narrow.start + narrow.rows, PITCH, tile.columns, p, n)
                     run.narrow(narrow.start + p * PITCH + narrow.rows, 0, <column *>rows.bend, 1, n)
                     narrow.rows += n
                 else:
-                    run.gram(information, d, tile.columns, p, rows.bend[0], tile.spare, n)
+                    run.gram(information, d, tile.columns, p, rows.bend[0], tile.spare, n, &ahead)
                 for i in range(1, variables):
                     run.project(information + (p + i) * d, tile.columns, p, rows.bend[i], n)
     if narrow.columns:
-        flush(&narrow, information, tile.spare)
+        flush(&narrow, information, tile.spare, &ahead)
     free(narrow.columns)
     close_tile(&tile)
 

@@ -1,4 +1,4 @@
-from scantid._kernels.isa cimport column, st_signal
+from scantid._kernels.isa cimport column, st_ahead, st_signal
 
 
 # One signal, and the columns signal[k - delay], ..., signal[k - delay - taps + 1] of row k.
@@ -34,6 +34,7 @@ cdef enum:
 cdef int open_tile(Tile *tile, const Matrix *matrix, Py_ssize_t work_columns) noexcept nogil
 cdef void close_tile(Tile *tile) noexcept nogil
 cdef int load_tile(Tile *tile, const Matrix *matrix, Py_ssize_t first, Py_ssize_t n) noexcept nogil
+cdef void look_ahead(st_ahead *ahead, const Matrix *matrix, Py_ssize_t first, Py_ssize_t n) noexcept nogil
 cdef int describe(st_signal *signal, object array, Py_ssize_t length) except -1
 
 

@@ -41,6 +41,11 @@ cdef inline Py_ssize_t copies_of(Py_ssize_t taps) noexcept nogil:
     return kernels().lanes if taps > 8 else 1
 
 
+cdef inline Py_ssize_t sideways(const Input *source) noexcept nogil:
+    """The bytes from an input to the next, which lies abreast of it."""
+    return source[1].signal.data - source.signal.data
+
+
 cdef int open_tile(Tile *tile, const Matrix *matrix, Py_ssize_t work_columns) noexcept nogil:
     cdef Py_ssize_t i, j, shift, taps, size = 0, spare = 4 * ST_TILE
     for i in range(matrix.n_inputs):
@@ -100,8 +105,8 @@ cdef int load_tile(Tile *tile, const Matrix *matrix, Py_ssize_t first, Py_ssize_
         taps, pitch, width = source.taps, pitch_of(source.taps), source.abreast
         start = first - source.delay - (taps - 1) - matrix.origin
         if width > 1 and 0 <= start <= matrix.length - n:
-            broken = kernels().load_rows(samples, pitch, source.signal, width, start, n,
-                                         matrix.length, matrix.centres + i)
+            broken = kernels().load_rows(samples, pitch, source.signal, sideways(source), width,
+                                         start, n, matrix.length, matrix.centres + i)
         else:
             width = 1
             broken = load_signal(samples, matrix, i, start, n + taps - 1)
@@ -120,6 +125,21 @@ cdef int load_tile(Tile *tile, const Matrix *matrix, Py_ssize_t first, Py_ssize_
     return met
 
 
+cdef void look_ahead(st_ahead *ahead, const Matrix *matrix, Py_ssize_t first,
+                     Py_ssize_t n) noexcept nogil:
+    """List where n rows lie. The loads can keep up with a lone signal by themselves."""
+    cdef Py_ssize_t i = 0, done, stride
+    cdef const Input *source
+    ahead.taken = ahead.count = 0
+    while 1 < matrix.n_inputs > i:
+        source, done, stride = &matrix.inputs[i], 0, matrix.inputs[i].signal.stride
+        while 0 < stride <= 16 * source.abreast and done < n * stride and ahead.count < ST_MOST_PIECES:
+            ahead.pieces[ahead.count] = source.signal.data + (first - matrix.origin) * stride + done
+            ahead.count += 1
+            done += ST_PIECE
+        i += source.abreast
+
+
 cdef class Columns:
     """Vectors and matrices of equal length, whose first row is sample `origin` of a record.
 
@@ -129,7 +149,7 @@ cdef class Columns:
     def __cinit__(self, arrays, Py_ssize_t origin, taps, delays, const double[::1] centres,
                   bint pad_with_centre=False):
         cdef Py_ssize_t i = 0, j, width, n_inputs = centres.shape[0]
-        cdef Py_ssize_t sideways
+        cdef Py_ssize_t apart
         cdef Input *source
         widths = [array.shape[1] if array.ndim == 2 else 1 for array in arrays]
         if not sum(widths) == len(taps) == len(delays) == n_inputs or min(taps) < 1:
@@ -142,13 +162,13 @@ cdef class Columns:
         for array, width in zip(arrays, widths):
             source = &self.matrix.inputs[i]
             describe(&source.signal, array, self.matrix.length)
-            sideways = array.strides[1] if width > 1 else 0
-            in_rows = (sideways == array.itemsize and source.signal.stride >= width * sideways
+            apart = array.strides[1] if width > 1 else 0
+            in_rows = (0 < width * apart <= source.signal.stride
                        and max(taps[i:i + width]) == 1 and len(set(delays[i:i + width])) == 1)
             for j in range(width):
                 source[j] = Input(source.signal, taps[i + j], delays[i + j],
                                   width - j if in_rows else 1)
-                source[j].signal.data += j * sideways
+                source[j].signal.data += j * apart
             i += width
 
     def __dealloc__(self):

@@ -108,5 +108,4 @@ def fit(
             return problem.result(problem.em(theta, limit or EM_STEPS), sensor)
         found = replace(problem, max_iter=limit or NEWTON_STEPS).newton(theta)
         problem.check_stated_polarity(found)
-        team.dismiss()
         return problem.result(found, sensor)

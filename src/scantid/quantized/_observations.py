@@ -159,7 +159,7 @@ class Sample:
     def part(self, rows: int) -> Sample | None:
         """About `rows` rows in runs from all over the record, unless too many to copy."""
         source, record = self.source, self._record
-        length = max(64, min(256, rows // 512 * 8), rows // 8192 * 8)
+        length = 8 * max(8, int(rows ** (2 / 3) / 20))
         count, start = rows // length, max(source.first, source.matrix.reach)
         copied = count * (length + source.matrix.reach) * record.width
         if (copied > MOST_GATHERED and not record.in_place) or source.stop - start < 2 * rows:
