@@ -53,6 +53,7 @@ SHAPES = {
     "segments of 4,096, half overlapping": (X, 4, 16, {"segment": 4096, "overlap": 0.5}),
     "N = 1,000": (X[:1000], 4, 16, {}),
     "N = 20,000, max_lag 100": (X[:20_000], 4, 100, {}),
+    "max_lag 100": (X, 4, 100, {}),
     "order 3, max_lag 16": (X, 3, 16, {}),
     "order 3, max_lag 128": (X, 3, 128, {}),
     "order 2, max_lag 16": (X, 2, 16, {}),

@@ -69,6 +69,25 @@ typedef struct {
     double weight, squared_weight, rows, minus_ones, zeros, invalid;
 } st_census;
 
+/* A bin of a spectrum: the real parts of ST_PAD signals, then their imaginary parts. */
+enum { ST_BIN = 2 * ST_PAD };
+
+/* Signal k is now[0][t] later[0][t + k] + sign now[1][t] later[1][t + k]; sign may be 0. */
+typedef struct {
+    const double *now[2], *later[2];
+    double sign;
+} st_pairs;
+
+/* The first three powers of exp(i theta / 4), for a node of the heap in spectra.c. */
+typedef struct {
+    double power[3][2];
+} st_roots;
+
+/* Two spectra of the first frame. */
+typedef struct {
+    const double *left, *right;
+} st_couple;
+
 /* Branch s * states + i leaves state i with the new symbol s, for state branch / levels. Means
  * and samples are scaled so that a branch's likelihood is 2^-((sample - mean)^2 / 2^23). */
 typedef struct {
@@ -155,6 +174,16 @@ typedef struct {
        int columns, ptrdiff_t n))                                                                \
     /* Subtract `shift` from any n samples, and return their sum. */                             \
     X(double, recentre, (double *samples, double shift, ptrdiff_t n))                            \
+    /* The m bins of a frame of 2m samples; m is a power of 2, from 8 on. */                     \
+    X(void, transform, (double *out, const st_pairs *pairs, const st_roots *roots, ptrdiff_t m)) \
+    /* sums[bin][couple][row] += conj(signal `row` of left) right, over frames `pitch` apart. */ \
+    /* `rows` is 1 or ST_PAD. */                                                                 \
+    X(void, cross_spectra,                                                                       \
+      (double *sums, const st_couple *couples, ptrdiff_t count, int rows, ptrdiff_t pitch,       \
+       ptrdiff_t frames, ptrdiff_t m))                                                           \
+    /* Samples t and t + m as bin t of `out`, from bins `pitch` apart, which it clears. */       \
+    X(void, invert,                                                                              \
+      (double *out, double *spectrum, ptrdiff_t pitch, const st_roots *roots, ptrdiff_t m))      \
     X(void, forward_backward, (const st_trellis *trellis, st_windows *windows))                  \
     /* Writes `choice`. */                                                                       \
     X(void, viterbi, (const st_trellis *trellis, st_windows *windows))                           \

@@ -46,7 +46,9 @@ _QUOTA = _container_quota()
 
 def _wait_for(name: str, error: object, *_: object) -> None:
     """A pool loses track of a thread if Ctrl-C comes while it starts, though the thread ends."""
-    while error and any(each.name.startswith(name) and each.ident for each in threading.enumerate()):
+    while error and any(
+        each.name.startswith(name) and each.ident for each in threading.enumerate()
+    ):
         time.sleep(0.001)
 
 

@@ -6,7 +6,8 @@ from libc.string cimport memcpy, memset
 
 from scantid._kernels.isa cimport *
 from scantid._kernels.likelihood cimport HEAD, Bins, Record, Spans, add_likelihood
-from scantid._kernels.moments cimport Source, add_moments, offset_of, plane_size
+from scantid._kernels.moments cimport add_moments, offset_of
+from scantid._kernels.source cimport Source, plane_size
 from scantid._kernels.tiles cimport Input, Matrix
 
 cdef enum:

@@ -4,8 +4,9 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_allclose, assert_array_equal
 
 from scantid import cumulants
@@ -33,7 +34,7 @@ def signal(rng, n, is_complex):
     return x + 1j * (0.3 * np.roll(x, 1) + rng.integers(0, 3, n)) if is_complex else x
 
 
-SIZES = st.sampled_from([1, 2, 7, 8, 9, 63, 65, 383, 384, 385, 3071, 3073, 30_011])
+SIZES = st.sampled_from([1, 2, 7, 8, 9, 63, 65, 767, 769, 6143, 6145, 30_011])
 
 
 @given(
@@ -46,6 +47,40 @@ def test_the_region_matches_the_definition(isa, n, max_lag, order, is_complex, u
     rows = [0, -1, *rng.integers(len(found.values), size=20)]
     expected = [reference(x, found.lags[row], unbiased) for row in rows]
     assert_allclose(found.values[rows], expected, atol=1e-10)
+
+
+@settings(max_examples=12)
+@given(st.integers(13, 45), st.integers(0, 999), st.booleans())
+def test_spectra_give_every_fourth_moment(isa, max_lag, extra, is_complex):
+    rng = np.random.default_rng([max_lag, extra])
+    x = signal(rng, 2000 + extra, is_complex)
+    shifted = sliding_window_view(np.append(x, np.zeros(max_lag)), len(x))
+    pairs = (shifted[:, None] * shifted).reshape(-1, len(x))
+    cube = (pairs @ (shifted * x).conj().T).reshape([max_lag + 1] * 3)
+    found = cumulants.of_fir(x, 4, max_lag)
+    assert_allclose(found.values, cube[tuple(found.lags.T)], atol=1e-9)
+
+
+@pytest.mark.parametrize("is_complex", [False, True])
+@pytest.mark.parametrize(
+    ("order", "max_lag", "n", "segment"),
+    [(3, 47, 200_003, None), (3, 300, 30_011, None), (4, 24, 50_021, None), (4, 17, 40_000, 4001)],
+)
+def test_long_lags_match_the_definition(isa, rng, order, max_lag, n, segment, is_complex):
+    x = signal(rng, n, is_complex)
+    found = cumulants.estimate(x, order, max_lag, segment=segment)
+    pieces = x[: n - n % (segment or n)].reshape(-1, segment or n)
+    for row in [0, -1, *rng.integers(len(found.values), size=12)]:
+        expected = np.mean([reference(piece, found.lags[row]) for piece in pieces])
+        assert_allclose(found.values[row], expected, atol=1e-10)
+
+
+def test_a_region_too_large_for_one_band_of_spectra_is_whole(rng):
+    x = signal(rng, 5000, False)
+    found = cumulants.of_fir(x, 4, 150)
+    shifted = sliding_window_view(np.append(x, np.zeros(150)), len(x))
+    rows = rng.integers(len(found.values), size=500)
+    assert_allclose(found.values[rows], shifted[found.lags[rows]].prod(axis=1) @ x, atol=1e-8)
 
 
 @given(

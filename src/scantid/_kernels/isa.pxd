@@ -1,7 +1,7 @@
 cdef extern from "scantid.h" nogil:
     enum:
         ST_PAD, ST_TILE, ST_CROSS_ROWS, ST_CROSS_COLUMNS, ST_CURVE_PIECES, ST_CURVE_TERMS
-        ST_PIECE, ST_MOST_PIECES
+        ST_PIECE, ST_MOST_PIECES, ST_BIN
     ctypedef enum st_type:
         ST_F64, ST_F32, ST_I8, ST_U8, ST_I16, ST_U16, ST_I32, ST_I64
     ctypedef enum st_order:
@@ -41,6 +41,18 @@ cdef extern from "scantid.h" nogil:
 
     ctypedef struct st_census:
         double weight, squared_weight, rows, minus_ones, zeros, invalid
+
+    ctypedef struct st_pairs:
+        const double *now[2]
+        const double *later[2]
+        double sign
+
+    ctypedef struct st_roots:
+        double power[3][2]
+
+    ctypedef struct st_couple:
+        const double *left
+        const double *right
 
     ctypedef struct st_trellis:
         int levels
@@ -95,6 +107,10 @@ cdef extern from "scantid.h" nogil:
         void multiply(double *, column, column, double, column, column, Py_ssize_t) noexcept nogil
         void cross(double **, column *, int, column *, int, Py_ssize_t) noexcept nogil
         double recentre(double *, double, Py_ssize_t) noexcept nogil
+        void transform(double *, const st_pairs *, const st_roots *, Py_ssize_t) noexcept nogil
+        void cross_spectra(double *, const st_couple *, Py_ssize_t, int, Py_ssize_t, Py_ssize_t,
+                           Py_ssize_t) noexcept nogil
+        void invert(double *, double *, Py_ssize_t, const st_roots *, Py_ssize_t) noexcept nogil
         void forward_backward(const st_trellis *, st_windows *) noexcept nogil
         void viterbi(const st_trellis *, st_windows *) noexcept nogil
         void slice(const st_slicer *, column, column, double *, double *, Py_ssize_t,
@@ -106,6 +122,11 @@ cdef extern from "scantid.h" nogil:
 
 
 cdef const st_kernels *kernels() noexcept nogil
+
+
+cdef inline double *aligned(void *memory) noexcept nogil:
+    """The first multiple of 64 bytes, less than ST_PAD doubles on."""
+    return <double *>((<size_t>memory + 63) // 64 * 64)
 
 
 cdef inline Py_ssize_t padded(Py_ssize_t n) noexcept nogil:

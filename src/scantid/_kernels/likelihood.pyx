@@ -33,7 +33,7 @@ cdef int open_narrow(Narrow *narrow, Py_ssize_t p) noexcept nogil:
     narrow.columns = <const float **>calloc((p + 1) * (sizeof(float *) + PITCH * sizeof(float)) + 64, 1)
     if narrow.columns == NULL:
         return -1
-    narrow.start, narrow.p, narrow.rows = <float *>((<size_t>(narrow.columns + p) + 63) // 64 * 64), p, 0
+    narrow.start, narrow.p, narrow.rows = <float *>aligned(narrow.columns + p), p, 0
     for j in range(p):
         narrow.columns[j] = narrow.start + j * PITCH
     return 0

@@ -2,6 +2,7 @@ from collections.abc import Sequence
 
 from scantid._arrays import Array, Floats, Integers
 
+def cost(order: int, parts: int, max_lag: int) -> tuple[float, int]: ...
 def offsets(order: int, parts: int, max_lag: int) -> list[int]: ...
 
 class Signal:

@@ -13,27 +13,22 @@ first ROUGH samples of each run.
 """
 
 from libc.stdlib cimport calloc, free
-from libc.string cimport memset
 
 from scantid._kernels.isa cimport *
+from scantid._kernels.source cimport load_part, place, plane_size
+from scantid._kernels.spectra cimport *
 from scantid._kernels.tiles cimport describe
 
 cdef enum:
-    TILE = 384  # the ten rows of a register tile stay in the first-level cache
-    ROUGH = 3 * TILE
+    TILE = 768  # long enough to hide the sum across lanes that ends each register tile
+    ROUGH = 2 * TILE
 
 cdef struct Work:
     void *memory
     double *x[2]
     double *pairs[4]  # R real, R imaginary, Q real, Q imaginary; a row for each gap
     Py_ssize_t pitch
-
-
-cdef Py_ssize_t plane_size(int order, Py_ssize_t max_lag) noexcept nogil:
-    cdef Py_ssize_t n = max_lag + 1
-    if order == 4:
-        return n * (n + 1) * (n + 2) // 6
-    return n * n if order == 3 else n if order == 2 else 1
+    Frames frames
 
 
 cdef Py_ssize_t offset_of(int order, int parts, Py_ssize_t max_lag) noexcept nogil:
@@ -45,17 +40,35 @@ cdef Py_ssize_t offset_of(int order, int parts, Py_ssize_t max_lag) noexcept nog
     return offset
 
 
-cdef int open_work(Work *work, int parts, int order, Py_ssize_t max_lag) noexcept nogil:
+cdef int open_work(Work *work, int parts, int order, Py_ssize_t max_lag,
+                   Py_ssize_t n) noexcept nogil:
+    """For runs of about n samples."""
     cdef Py_ssize_t i, span = TILE + padded(max_lag) + 2 * ST_PAD
     work.pitch = (span if order == 4 else TILE) | ST_PAD
     cdef Py_ssize_t family = (max_lag + 1) * work.pitch if order > 2 else 0
     work.memory = calloc(parts * span + parts * parts * family + ST_PAD, sizeof(double))
-    cdef double *start = <double *>((<size_t>work.memory + 63) // 64 * 64)
+    cdef double *start = aligned(work.memory)
     for i in range(parts):
         work.x[i] = start + i * span
     for i in range(parts * parts):
         work.pairs[i] = start + parts * span + i * family
+    work.frames = plan_frames(order, max_lag, n)
     return -1 if work.memory == NULL else 0
+
+
+cdef void close_work(Work *work) noexcept nogil:
+    free(work.frames.memory)
+    free(work.memory)
+
+
+cdef double direct_cost(int order, Py_ssize_t max_lag) noexcept nogil:
+    """Roughly the nanoseconds that a plane takes for each sample, without spectra."""
+    return plane_size(order, max_lag) / (25.0 if order == 2 else 90.0 if order == 3 else 45.0)
+
+
+cdef bint suits_spectra(const Frames *frames, Py_ssize_t n) noexcept nogil:
+    return frames.order > 2 and frames.max_lag > 12 and (
+        frames_cost(frames, n) < n * direct_cost(frames.order, frames.max_lag))
 
 
 cdef double part_sum(const Source *source, int part, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
@@ -71,13 +84,16 @@ cdef double part_sum(const Source *source, int part, Py_ssize_t start, Py_ssize_
     return total
 
 
-cdef void make_pairs(Work *work, int parts, bint overhang, Py_ssize_t max_lag,
+cdef void make_pairs(Work *work, int parts, bint overhang, bint uncovered, Py_ssize_t max_lag,
                      Py_ssize_t n) noexcept nogil:
+    """With `uncovered`, only those that `add_uncovered` reads."""
     cdef const st_kernels *run = kernels()
     cdef double *re = work.x[0]
     cdef double *im = work.x[parts - 1]
     cdef Py_ssize_t gap, at, length
     for gap in range(max_lag + 1):
+        if uncovered and covers(max_lag, gap, max_lag - gap):
+            continue
         at, length = gap * work.pitch, n + padded(max_lag - gap) if overhang else n
         run.multiply(work.pairs[0] + at, re, re + gap, 1, im if parts == 2 else NULL, im + gap, length)
         if parts == 2:
@@ -122,7 +138,7 @@ cdef void add_fourth(double *sums, column earlier, column later, Py_ssize_t pitc
     cdef column left[ST_CROSS_ROWS]
     cdef column right[ST_CROSS_COLUMNS]
     cdef double *out[ST_CROSS_ROWS]
-    cdef Py_ssize_t i, a, b, gap, rows, c = 0
+    cdef Py_ssize_t i, b, gap, rows, c = 0
     while c <= max_lag:
         for i in range(min(<Py_ssize_t>ST_CROSS_COLUMNS, max_lag + 1 - c)):
             right[i] = earlier + (c + i) * pitch
@@ -131,40 +147,53 @@ cdef void add_fourth(double *sums, column earlier, column later, Py_ssize_t pitc
             for b in range(c, max_lag + 1 - gap):
                 rows = min(<Py_ssize_t>ST_CROSS_ROWS, max_lag + 1 - gap - b)
                 for i in range(rows):
-                    a = b + gap + i
                     left[i] = later + (gap + i) * pitch + b
-                    out[i] = sums + a * (a + 1) * (a + 2) // 6 + b * (b + 1) // 2 + c
+                    out[i] = sums + place(b + gap + i, b, c)
                 kernels().cross(out, left, rows, right, min(<Py_ssize_t>ST_CROSS_COLUMNS, b + 1 - c), n)
             gap += ST_CROSS_ROWS
         c += ST_CROSS_COLUMNS
 
 
-cdef void add_tiles(Work *work, const Source *source, Py_ssize_t start, Py_ssize_t stop,
-                    Py_ssize_t end, int order, Py_ssize_t max_lag, Py_ssize_t thirds,
-                    double *sums) noexcept nogil:
-    """At order 4, third moments come from the first `thirds` samples."""
+cdef void add_uncovered(double *sums, column earlier, column later, Py_ssize_t pitch,
+                        Py_ssize_t max_lag, Py_ssize_t n) noexcept nogil:
+    """The few fourth moments that spectra leave out."""
+    cdef column shifted[LEAST_SLACK]
+    cdef double found[LEAST_SLACK]
+    cdef Py_ssize_t c, gap, k, count
+    for c in range(max_lag + 1):
+        gap = max_lag - c
+        while gap >= 0 and not covers(max_lag, c, gap):
+            count = max_lag + 1 - c - gap
+            for k in range(count):
+                shifted[k], found[k] = later + gap * pitch + c + k, 0
+            kernels().project(found, shifted, count, earlier + c * pitch, n)
+            for k in range(count):
+                sums[place(c + k + gap, c + k, c)] += found[k]
+            gap -= 1
+
+
+cdef int add_tiles(Work *work, const Source *source, Py_ssize_t start, Py_ssize_t stop,
+                   Py_ssize_t end, int order, Py_ssize_t max_lag, Py_ssize_t thirds,
+                   double *sums) noexcept nogil:
+    """At order 4, third moments come from the first `thirds` samples. -1 if memory ran out."""
     cdef int parts = source.parts, plane, early, late, family
-    cdef Py_ssize_t n, span, known, reach, first = start
-    cdef bint with_third
+    cdef Py_ssize_t n, reach, first = start
+    cdef bint with_third, spectra = suits_spectra(&work.frames, stop - start)
     cdef double *second = sums + offset_of(2, parts, max_lag)
     cdef double *third = sums + offset_of(min(order, 3), parts, max_lag)
     cdef double *fourth = sums + offset_of(order, parts, max_lag)
     while start < stop:
         n = min(<Py_ssize_t>TILE, stop - start)
         reach = min(max_lag, end - 1 - start)
-        span = padded(n) + max_lag + ST_PAD
-        known = min(span, end - start)
         for early in range(parts):
-            kernels().load(work.x[early], source.part[early], start - source.origin, known,
-                           source.reference[early])
-            sums[early] += kernels().recentre(work.x[early], source.shift[early], n)
-            kernels().recentre(work.x[early] + n, source.shift[early], known - n)
-            memset(work.x[early] + known, 0, (span - known) * sizeof(double))
-        with_third = order == 3 or (order == 4 and start - first < thirds)
+            sums[early] += load_part(work.x[early], source, early, start, n, start, end)
+            load_part(work.x[early] + n, source, early, start + n,
+                      padded(n) - n + max_lag + ST_PAD, start, end)
+        with_third = not spectra if order == 3 else order == 4 and start - first < thirds
         start += n
         n = padded(n)
-        if order > 2:
-            make_pairs(work, parts, order == 4, max_lag, n)
+        if order == 4 or with_third:
+            make_pairs(work, parts, order == 4, spectra and not with_third, max_lag, n)
         for plane in range(1 if parts == 1 else 8):
             family, early, late = plane // 4 * 2, plane // 2 % 2, plane % 2
             if not family:
@@ -173,26 +202,39 @@ cdef void add_tiles(Work *work, const Source *source, Py_ssize_t start, Py_ssize
             if with_third:
                 add_third(third + plane * plane_size(3, max_lag), work.pairs[family + early],
                           work.x[late], work.pitch, max_lag, n)
-            if order > 3:
+            if order == 4 and spectra:
+                add_uncovered(fourth + plane * plane_size(4, max_lag), work.pairs[family + early],
+                              work.pairs[family + late], work.pitch, max_lag, n)
+            elif order == 4:
                 add_fourth(fourth + plane * plane_size(4, max_lag), work.pairs[family + early],
                            work.pairs[family + late], work.pitch, reach, n)
     if order == 4 and 0 < thirds < stop - first:
         for n in range(fourth - third):
             third[n] *= (stop - first) / <double>thirds
+    return add_by_frames(&work.frames, source, first, stop, end, fourth) if spectra else 0
 
 
 cdef int add_moments(const Source *source, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t end,
                      int order, Py_ssize_t max_lag, double *sums) noexcept nogil:
     """Add the terms from t = start to stop, with zeros from `end` on. -1 if memory ran out.
 
-    Unless stop is `end`, stop - start must be a multiple of ST_PAD.
+    Order 4 leaves out the third moments. Unless stop is `end`, stop - start must be a multiple of ST_PAD.
     """
     cdef Work work
-    if open_work(&work, source.parts, order, max_lag) < 0:
+    if open_work(&work, source.parts, order, max_lag, stop - start) < 0:
         return -1
-    add_tiles(&work, source, start, stop, end, order, max_lag, stop - start, sums)
-    free(work.memory)
-    return 0
+    cdef int status = add_tiles(&work, source, start, stop, end, order, max_lag, 0, sums)
+    close_work(&work)
+    return status
+
+
+def cost(int order, int parts, Py_ssize_t max_lag):
+    """Roughly the nanoseconds that a sample of a long run takes, and the least such run."""
+    cdef Frames frames = plan_frames(order, max_lag, 1 << 30)
+    cdef Py_ssize_t planes = 1 if parts == 1 else 4 if order == 2 else 8, n = 16 * frames.hop
+    if suits_spectra(&frames, n):
+        return 0.5 + planes * frames_cost(&frames, n) / n, n
+    return 0.5 + planes * direct_cost(order, max_lag), 64
 
 
 def offsets(int order, int parts, Py_ssize_t max_lag):
@@ -218,8 +260,10 @@ cdef class Signal:
     cdef Source centred(self, const long long[:, ::1] runs, reference, shift) except *:
         cdef Source source = self.source
         cdef Py_ssize_t k
+        if runs.shape[0] == 0 or runs.shape[1] != 2:
+            raise ValueError("expected starts and stops")
         for k in range(runs.shape[0]):
-            if runs.shape[1] != 2 or not self.origin <= runs[k, 0] <= runs[k, 1] <= self.stop:
+            if not self.origin <= runs[k, 0] <= runs[k, 1] <= self.stop:
                 raise ValueError("samples out of range")
         source.reference[0], source.reference[1] = reference.real, reference.imag
         source.shift[0], source.shift[1] = shift.real, shift.imag
@@ -244,9 +288,7 @@ cdef class Signal:
         cdef Py_ssize_t part, n = min(run[0, 1] - run[0, 0], out.shape[1])
         with nogil:
             for part in range(min(source.parts, out.shape[0])):
-                kernels().load(&out[part, 0], source.part[part], run[0, 0] - source.origin, n,
-                               source.reference[part])
-                kernels().recentre(&out[part, 0], source.shift[part], n)
+                load_part(&out[part, 0], &source, part, run[0, 0], n, run[0, 0], run[0, 1])
 
     def add(self, const long long[:, ::1] runs, Py_ssize_t end, reference, shift, int order,
             Py_ssize_t max_lag, double[:, ::1] sums):
@@ -254,16 +296,19 @@ cdef class Signal:
         cdef Source source = self.centred(runs, reference, shift)
         cdef Py_ssize_t k
         cdef Work work
+        cdef int status = 0
         end = min(end, self.stop)
         for k in range(runs.shape[0]):
             if runs[k, 1] > end or (runs[k, 1] < end and (runs[k, 1] - runs[k, 0]) % ST_PAD):
                 raise ValueError("a run must be whole vectors, or reach the end")
-        self.prepare(&work, runs.shape[0], order, max_lag, sums, 0)
+        self.prepare(&work, runs.shape[0], runs[0, 1] - runs[0, 0], order, max_lag, sums, 0)
         with nogil:
             for k in range(runs.shape[0]):
-                add_tiles(&work, &source, runs[k, 0], runs[k, 1], end, order, max_lag, ROUGH,
-                          &sums[k, 0])
-        free(work.memory)
+                status |= add_tiles(&work, &source, runs[k, 0], runs[k, 1], end, order, max_lag,
+                                    ROUGH, &sums[k, 0])
+        close_work(&work)
+        if status:
+            raise MemoryError
 
     def add_segments(self, const long long[:, ::1] runs, Py_ssize_t length, Py_ssize_t step,
                      int order, Py_ssize_t max_lag, double[:, ::1] sums):
@@ -278,12 +323,13 @@ cdef class Signal:
         cdef double *own
         cdef double *outer
         cdef Work work
+        cdef int status = 0
         if length < 1 or step < 1:
             raise ValueError("segments need a length and a step")
-        self.prepare(&work, runs.shape[0], order, max_lag, sums, count * count * (order == 4))
+        self.prepare(&work, runs.shape[0], length, order, max_lag, sums, count * count * (order == 4))
         own = <double *>calloc(count, sizeof(double))
         if own == NULL:
-            free(work.memory)
+            close_work(&work)
             raise MemoryError
         with nogil:
             for k in range(runs.shape[0]):
@@ -292,8 +338,8 @@ cdef class Signal:
                     for i in range(parts):
                         kernels().load(&source.reference[i], source.part[i], start - source.origin, 1, 0)
                         source.shift[i] = part_sum(&source, i, start, start + length) / length
-                    add_tiles(&work, &source, start, start + length, start + length, order, max_lag,
-                              0, &sums[k, 0])
+                    status |= add_tiles(&work, &source, start, start + length, start + length,
+                                        order, max_lag, 0, &sums[k, 0])
                     start += step
                     if order == 4:
                         for i in range(count):
@@ -306,13 +352,15 @@ cdef class Signal:
                     second[i] += own[i]
                     own[i] = 0
         free(own)
-        free(work.memory)
+        close_work(&work)
+        if status:
+            raise MemoryError
 
-    cdef int prepare(self, Work *work, Py_ssize_t runs, int order, Py_ssize_t max_lag,
-                     double[:, ::1] sums, Py_ssize_t extra) except -1:
+    cdef int prepare(self, Work *work, Py_ssize_t runs, Py_ssize_t n, int order,
+                     Py_ssize_t max_lag, double[:, ::1] sums, Py_ssize_t extra) except -1:
         if not 2 <= order <= 4 or max_lag < 0 or sums.shape[0] != runs or (
                 sums.shape[1] != offset_of(order + 1, self.source.parts, max_lag) + extra):
             raise ValueError("the sums do not fit the order and the lags")
-        if open_work(work, self.source.parts, order, max_lag) < 0:
+        if open_work(work, self.source.parts, order, max_lag, n) < 0:
             raise MemoryError
         return 0

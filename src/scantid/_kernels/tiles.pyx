@@ -56,7 +56,7 @@ cdef int open_tile(Tile *tile, const Matrix *matrix, Py_ssize_t work_columns) no
     tile.memory = calloc(size + matrix.n_columns + work_columns + ST_PAD, sizeof(double))
     if tile.memory == NULL:
         return -1
-    tile.weight = <double *>((<size_t>tile.memory + 63) // 64 * 64)
+    tile.weight = aligned(tile.memory)
     tile.work = tile.weight + ST_TILE
     tile.spare = tile.work + work_columns * ST_TILE
     tile.samples = tile.spare + spare

@@ -16,9 +16,10 @@ from scantid._team import Team
 from scantid.blind._forms import Cascade, Form
 from scantid.blind._inputs import Inputs
 from scantid.blind._sources import Source
-from scantid.cumulants._combination import PAIRINGS
 from scantid.cumulants._estimation import batch_estimates
 from scantid.cumulants._region import Region, place
+
+PAIRINGS = [((0, 1), (2, 3)), ((0, 2), (1, 3)), ((0, 3), (1, 2))]
 
 
 @dataclass(frozen=True, eq=False)

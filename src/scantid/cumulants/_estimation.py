@@ -8,10 +8,9 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from scantid._arrays import Array, Floats, Integers, as_count, as_flag, as_number, as_vector, frozen
+from scantid._arrays import Array, Floats, as_count, as_flag, as_number, as_vector, frozen
 from scantid._team import Team
-from scantid.cumulants._combination import Moments, Signs, tabulate
-from scantid.cumulants._passes import Batches, Passes
+from scantid.cumulants._passes import Passes
 from scantid.cumulants._region import Region
 from scantid.cumulants._result import Cumulants
 
@@ -78,16 +77,16 @@ def estimate(
 
     with Team(workers, progress) as team:
         passes = Passes(signal, "x", region, team)
-        if count >= 8 and length * passes.direct_cost < LONG_SEGMENT and length < 1 << 19:
+        if count >= 8 and length * passes.cost < LONG_SEGMENT and length < 1 << 19:
             batches = passes.segments(count, length, step)
-            values, spread = _reduced(batches, unbiased)
+            values, spread = batches.cumulants(team, unbiased=unbiased)
             whole, part = (_variance(n, step / length) for n in (count, batches.shares[0] * count))
             stderr = spread * math.sqrt(whole / (part - whole))
         else:
             values, stderr = np.zeros(1), np.zeros(1)
             for start in range(0, count * step, step):
                 batches = passes.whole(start, start + length, passes.mean(start, start + length))
-                own, spread = _reduced(batches, unbiased)
+                own, spread = batches.cumulants(team, unbiased=unbiased)
                 error = spread / math.sqrt(len(batches.shares) - 1 or math.nan)
                 values, stderr = values + own / count, np.hypot(stderr, error)
             stderr *= math.sqrt(_variance(count, step / length) / count)
@@ -123,10 +122,7 @@ def of_fir(
         raise ValueError(f"At order 2, input_cumulant is a variance; it cannot be {gain[0]}.")
     with Team() as team:
         batches = Passes(response, "taps", region, team).whole(0, len(response), (0, 0), batches=1)
-    moments = Moments(replace(batches, length=1))
-    values = tabulate(
-        batches, lambda signs, lags: moments.sums(signs, [0 * lags[:, 0], *lags.T[::-1]])[:, 0]
-    )
+        values = replace(batches, length=1).cumulants(team, raw=True)[0]
     return _result(region, gain * values, np.zeros(values.shape), 0)
 
 
@@ -142,31 +138,13 @@ def batch_estimates(
         passes = Passes(signal, name, Region(order, max_lag), team)
         centre = centre or passes.mean(0, len(signal))
         batches = passes.whole(0, len(signal), centre, count)
-        orders.append(
-            Moments(batches).cumulants(batches.region.patterns[0], batches.region.sorted_lags())
-        )
+        orders.append(np.empty((batches.region.size, len(batches.shares))))
+        batches.cumulants(team, each=orders[-1])
     return (
         sum(centre or ()).real,
-        [batches.sums[:, :1].T / len(signal) / batches.shares, *orders],
+        [batches.sums[:1] / len(signal) / batches.shares, *orders],
         batches.shares,
     )
-
-
-def _reduced(batches: Batches, unbiased: bool) -> tuple[Array, Floats]:
-    """The estimates, and the batches' standard deviation about them."""
-    moments, shares = Moments(batches, unbiased), batches.shares
-    variance = float(moments.sums((-1, 1), [np.zeros(1, np.int64)] * 2).sum().real)
-    unit = variance ** (batches.region.order / 2) or 1.0
-
-    def reduce(signs: Signs, lags: Integers) -> Array:
-        each = moments.cumulants(signs, lags)
-        mean = np.einsum("pb,b->p", each, shares)
-        each -= mean[:, None]
-        misses = np.abs(each) / unit
-        return np.array([mean, unit * np.sqrt(np.einsum("pb,pb,b->p", misses, misses, shares))])
-
-    table = tabulate(batches, reduce)
-    return table[:, 0], table[:, 1].real
 
 
 def _variance(count: float, pace: float) -> float:

@@ -3,33 +3,19 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 from typing import Any, NoReturn
 
 import numpy as np
 
 from scantid._arrays import Array, Floats, Integers
 from scantid._blocks import Record, check_finite, cut, first_row
-from scantid._kernels.moments import Signal, offsets
+from scantid._kernels.moments import Signal, cost, offsets
 from scantid._team import Team
+from scantid.cumulants._batches import Batches
 from scantid.cumulants._region import Region
 
 FFT_FROM = 600  # the lag from which an FFT finds second moments sooner
 MOST_KEPT = 1 << 22  # sums over all batches, unless that would leave too few batches
-
-
-@dataclass(frozen=True, eq=False)
-class Batches:
-    """The kernel's sums, a row per batch, with each batch's share of the terms.
-
-    `length` is that of the record or of a segment, and the sums are those of one such.
-    """
-
-    region: Region
-    sums: Floats
-    shares: Floats
-    length: int
-    segmented: bool = False
 
 
 class Passes:
@@ -40,7 +26,7 @@ class Passes:
         self._record = Record([x], Signal, after=region.max_lag + 16)
         self._size = offsets(region.order, 1 + region.is_complex, region.max_lag)[-1]
         self._by_fft = region.order == 2 and region.max_lag >= FFT_FROM
-        self.direct_cost = 0.5 + self._size / (25 if region.order == 2 else 45)
+        self.cost, self._least = cost(region.order, 1 + region.is_complex, region.max_lag)
 
     def mean(self, start: int, stop: int) -> tuple[complex, complex]:
         """The mean, as the first sample and the rest."""
@@ -60,7 +46,7 @@ class Passes:
         batches = batches or self._count(n // (8 * region.max_lag + 8), self._size)
         size = 8 * -(-n // (8 * batches))
         # Every batch is cut into the same number of runs, a whole number of vectors each.
-        cost, least = (20.0, region.max_lag) if self._by_fft else (self.direct_cost, 64)
+        cost, least = (20.0, region.max_lag) if self._by_fft else (self.cost, self._least)
         inner = cut(
             0, size, cost, least=least, most=1 << 17 if self._by_fft else 1 << 19, share=False
         )
@@ -78,7 +64,7 @@ class Passes:
         seconds = (region.max_lag + 1) * (4 if region.is_complex else 1)
         size = self._size + seconds**2 * (region.order == 4)
         each = -(-count // self._count(count, size))
-        cost = (self.direct_cost + 0.3) * (length + 50)
+        cost = (self.cost + 0.3) * (length + self._least)
         most = max(1, min(each, int(10e6 / cost), (1 << 19) // step))
         firsts = np.arange(0, count, each)[:, None] + np.arange(0, each, most)
         firsts = firsts[firsts < count]
@@ -105,14 +91,14 @@ class Passes:
         size: int,
         *arguments: object,
     ) -> Floats:
-        """Add each run's sums to the row of the batch that owns it."""
+        """Add each run's sums to the column of the batch that owns it."""
         most = min(MOST_KEPT // 4 // size, (1 << 20) // int(np.diff(runs).max()))
         groups = cut(0, len(runs), work / len(runs), most=max(most, 1), multiple=1).tolist()
-        sums, due = np.zeros((size, owners[-1] + 1)).T, iter(owners.tolist())
+        sums, due = np.zeros((size, owners[-1] + 1)), iter(owners.tolist())
 
         def take(rows: Floats) -> None:
             for row in rows:
-                sums[next(due)] += row
+                sums[:, next(due)] += row
 
         blocks = [runs[first:last] for first, last in groups]
         with np.errstate(invalid="ignore", over="ignore"):
@@ -125,7 +111,7 @@ class Passes:
     def _check_size(self, sums: Floats) -> None:
         """Refuse a signal whose products have underflowed."""
         parts, least = 1 + self.region.is_complex, 1e-280 ** (1 / self.region.order)
-        squares = sums[:, [parts, parts + (parts * parts - 1) * (self.region.max_lag + 1)]]
+        squares = sums[[parts, parts + (parts * parts - 1) * (self.region.max_lag + 1)]]
         if squares.sum() / len(self._record) < least**2 and first_row(
             self._record.arrays[0],
             lambda piece: (piece != 0) & (np.abs(piece) < np.float64(1e17 * least)),

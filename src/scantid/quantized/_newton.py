@@ -113,7 +113,9 @@ def climb(
                 elif before is None:
                     ratio = 0.1
                 if ratio < 0.3:
-                    stale = ascent.final is None or distance(point.z + step - ascent.final.z, z) > NEAR
+                    stale = (
+                        ascent.final is None or distance(point.z + step - ascent.final.z, z) > NEAR
+                    )
                     final = stale and size * ratio < min(NEAR, 50 * tol)
                     order = objective.coordinates.wiring.information if final else SCORE
             found = _line_search(objective, point, step, min(1, 1.5 / (size or 1)), order, final)

@@ -1,0 +1,37 @@
+from libc.string cimport memset
+
+from scantid._kernels.isa cimport kernels, st_signal
+
+
+# Samples `origin` on of a signal with one part (real) or two (real and imaginary). Each part loses
+# its `reference`, then its `shift`: two steps, so that a huge offset costs no digits.
+cdef struct Source:
+    st_signal part[2]
+    int parts
+    Py_ssize_t origin
+    double reference[2]
+    double shift[2]
+
+
+cdef inline double load_part(double *out, const Source *source, int part, Py_ssize_t first,
+                             Py_ssize_t n, Py_ssize_t begin, Py_ssize_t end) noexcept nogil:
+    """Load n centred samples, with zeros before sample `begin` and from `end` on; their sum."""
+    begin = min(max(begin - first, 0), n)
+    end = min(max(end - first, begin), n)
+    if begin:
+        memset(out, 0, begin * sizeof(double))
+    kernels().load(out + begin, source.part[part], first + begin - source.origin, end - begin,
+                   source.reference[part])
+    if end < n:
+        memset(out + end, 0, (n - end) * sizeof(double))
+    return kernels().recentre(out + begin, source.shift[part], end - begin)
+
+
+cdef inline Py_ssize_t place(Py_ssize_t a, Py_ssize_t b, Py_ssize_t c) noexcept nogil:
+    """That of the fourth moment at lags a >= b >= c."""
+    return a * (a + 1) * (a + 2) // 6 + b * (b + 1) // 2 + c
+
+
+cdef inline Py_ssize_t plane_size(int order, Py_ssize_t max_lag) noexcept nogil:
+    cdef Py_ssize_t n = max_lag + 1
+    return place(n, 0, 0) if order == 4 else n * n if order == 3 else n if order == 2 else 1
