@@ -55,6 +55,7 @@ FORMS = {
     "clock": with_times(f"23:59:5{k}" for k in range(10)),
     "dates": with_times(f"01/02/2024 12:00:0{k}" for k in range(10)),
     "coarse clock": with_times(k // 2 for k in range(10)),
+    "days": with_times(f"2024-01-0{1 + k // 7}" for k in range(10)).replace("time", "Date"),
     "temperature": TEXT.replace("time", "T_in").replace("0.4,", "9.9,"),
 }
 
@@ -99,6 +100,18 @@ def test_a_column_is_found_without_a_plain_name(read, content, options):
         ("Capture 1\n1,3\n3,1\n-1,3\n1,1\n", "one number or two"),
         ("u,x\n1,2\n3,5,,1\n2,2\n1,4\n", "Line 3 has 4 cells"),
         (with_times([0] * 10), "uneven"),
+        ("day,x\n" + "".join(f"Mon,{x}\n" for x in X) + "Total,5.625\n", "Line 12 holds 'Total'"),
+        ("x\n" + "".join(f"{x}\n" for x in X) + "5.63\n", "line 12, the column 'x' holds the sum"),
+        (
+            "x\n" + "".join(f"{x}\n" for x in X) + "\n0.563\n",
+            "line 13, the column 'x' holds the mean",
+        ),
+        pytest.param("x\n1.234\n" + "987\n" * 5000, "--decimal", id="early thousands"),
+        pytest.param("x\n" + "987\n" * 50_000 + "1.234\n12\n", "--decimal", id="late thousands"),
+        pytest.param("x\n" + "1.987\n" * 50_000 + "12\n1.234\n", "--decimal", id="late hundreds"),
+        ("Rate,Points\n1000,10\n" + with_times(range(10)), "--skip-lines 3"),
+        (with_times(f"2024-01-{20 - k}" for k in range(10)).replace("time", "Date"), "backwards"),
+        (with_times(range(10, 0, -1)).replace("time", "Elapsed time (s)"), "backwards"),
         (with_times(f"12:00:{k + 20 * (k > 4):02}" * (k != 2) for k in range(10)), "uneven"),
         (with_times([3, 1, 4, 0, 5, 9, 2, 6, 8, 7]).replace("time", "seconds"), "'seconds'"),
         ("x\n#DIV/0!\n1\n2\n3\n", "Line 2"),
@@ -147,6 +160,16 @@ def test_empty_rows_that_no_time_vouches_for_are_pointed_out(tmp_path, capsys):
     (tmp_path / "a.csv").write_text("x\n1\n2\n\n4\n5\n\n")
     assert main(["cumulants", str(tmp_path / "a.csv"), "--max-lag=0"]) == 0
     assert "Line 4 is empty or a comment, one of 1 " in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("cells", [["20.125", "21.000", "19.873"], ["20.125", "21", "19.87"]])
+def test_decimals_that_cannot_separate_thousands_are_read(read, cells):
+    values = np.array(cells * 9000, float)
+    assert_allclose(read("x\n" + "\n".join(cells * 9000))[0], values.var())
+
+
+def test_a_temperature_is_not_passed_over_as_the_time(read):
+    assert "--column" in read("sample,T\n" + "".join(f"{k},{x}\n" for k, x in enumerate(X)))
 
 
 def test_a_fault_far_down_a_long_file_has_its_line(read, monkeypatch):

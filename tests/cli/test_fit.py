@@ -155,3 +155,11 @@ def test_info_reports_the_version_instruction_set_and_workers(isa, capsys, monke
     assert expected.items() <= facts.items()
     assert main(["info"]) == 0
     assert f"instruction set  {isa}\n" in capsys.readouterr().out
+
+
+def test_automatic_taps_follow_a_long_response(tmp_path, capsys, rng):
+    u = rng.standard_normal(20_000)
+    bits = qz.simulate(lags(u, 70), np.full(70, 0.2), STATED, rng=rng)
+    np.savez(tmp_path / "a.npz", u=u, bit=bits)
+    assert main(["fit", str(tmp_path / "a.npz"), *f"{BOTH} --taps auto --json".split()]) == 0
+    assert len(json.loads(capsys.readouterr().out)["theta"]) == 70

@@ -17,7 +17,8 @@ import numpy as np
 
 from scantid._arrays import Array
 from scantid._team import Team
-from scantid.cli._columns import Wanted, check_even, find_all, is_time
+from scantid.cli._columns import Wanted, find_all
+from scantid.cli._times import check_even, time_among
 
 
 @contextmanager
@@ -42,7 +43,7 @@ def open_file(options: argparse.Namespace, wanted: Wanted) -> Iterator[list[Arra
                 with Team(options.workers) as team:
                     columns, time = table.read(wanted, team, with_time=not options.ignore_time)
             if time and not options.ignore_time:
-                check_even(*time)
+                check_even(*time, passed_over=wanted is None)
             yield columns
         except (ValueError, TypeError) as error:
             message = re.sub(r"\brow (\d+)", lambda row: _place(int(row[1]), line_of), str(error))
@@ -152,9 +153,8 @@ def _from_variables(
                 f"{names[place]} has {len(arrays[place])} samples, but {names[places[0]]} has "
                 f"{len(arrays[places[0]])}."
             )
+    alike = [i for i, array in enumerate(arrays) if len(array) == len(arrays[places[0]])]
     times = [
-        (name, array)
-        for i, (name, array) in enumerate(columns.items())
-        if is_time(name) and i not in places and len(array) == len(arrays[places[0]])
+        (names[i], arrays[i]) for i in time_among(names, [i for i in alike if i not in places])
     ]
     return [arrays[place] for place in places], times[0] if times else None

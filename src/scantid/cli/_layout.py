@@ -32,7 +32,6 @@ class Layout:
     headers: list[list[str]]
     numeric: list[int]
     steady: list[int]  # the numeric columns that are seldom blank
-    grouped: list[int]  # those whose decimal mark could separate thousands
 
     def cells(self, line: str) -> list[str]:
         """A line's cells, with one for each numeric column; none for a comment."""
@@ -82,7 +81,7 @@ def find_layout(lines: list[str], decimal: str | None, skip: int | None) -> Layo
     if not numeric:
         raise ValueError("There is no table of numbers in the file.")
     steady = [i for i in numeric if 2 * counts[i] > len(rows)] or numeric[:1]
-    layout = Layout(separator, mark, 0, [], numeric, steady, [])
+    layout = Layout(separator, mark, 0, [], numeric, steady)
     if skip is None:
         skip = _first_row(lines, layout)
 
@@ -97,9 +96,7 @@ def find_layout(lines: list[str], decimal: str | None, skip: int | None) -> Layo
         for names in headers or [[]]
     ]
     numeric = [i for i in numeric if i < width]
-    table = [split(line, separator) for line in filled[-2000:]]
-    grouped = [i for i in numeric if not decimal and _may_be_grouped(table, i, mark, separator)]
-    return Layout(separator, mark, skip, headers, numeric, steady, grouped)
+    return Layout(separator, mark, skip, headers, numeric, steady)
 
 
 def _first_row(lines: list[str], layout: Layout) -> int:
@@ -126,6 +123,14 @@ def _first_row(lines: list[str], layout: Layout) -> int:
             break
         first = k
 
+    below = next((k for k in range(first + 1, len(lines)) if any(layout.cells(lines[k]))), first)
+    names = _names(lines[below], layout)
+    if len(set(names)) > 1 and not any(numbers(lines[below])) and layout.text_in(lines[below]):
+        raise ValueError(
+            f"Line {below + 1}, {lines[below][:40]!r}, could be a header under a line of settings, "
+            f"or a damaged row. Pass --skip-lines {below + 1}, or correct it."
+        )
+
     top = split(lines[first], layout.separator)
     if not any(_names(line, layout) for line in lines[:first]):
         labels = [str(i) for i in range(len(top))]
@@ -140,14 +145,6 @@ def _first_row(lines: list[str], layout: Layout) -> int:
                 f"first row. Pass --skip-lines {first + 1} or --skip-lines {first}."
             )
     return first
-
-
-def _may_be_grouped(table: list[list[str]], column: int, mark: str, separator: str) -> bool:
-    """Whether a column could as well be whole numbers, with the mark between the thousands."""
-    cells = [row[column] for row in table if column < len(row) and re.match(r"-?\d", row[column])]
-    grouped = all(re.fullmatch(rf"-?([1-9]\d{{0,2}}([{mark}]\d{{3}})?|0)", cell) for cell in cells)
-    marked = {mark in cell for cell in cells}
-    return grouped and True in marked and (False in marked or mark == separator)
 
 
 def _separator(body: list[str], top: list[str], decimal: str | None) -> tuple[str, str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import io
 import itertools
 import threading
@@ -18,8 +19,10 @@ from scantid._arrays import Array
 from scantid._errors import warn
 from scantid._team import Team
 from scantid.cli._cells import as_numbers, as_seconds
-from scantid.cli._columns import Wanted, find_all, is_time
+from scantid.cli._columns import Wanted, find_all
 from scantid.cli._layout import MISSING, SPACES, find_layout, is_comment, split
+from scantid.cli._misreadings import SUMMARY, may_be_grouped, summary_row, telling_rows
+from scantid.cli._times import time_among
 
 HEAD = 1 << 16  # bytes in which the table must start
 PIECE = 1 << 22  # characters
@@ -48,6 +51,9 @@ class Table:
         self._encoding = "utf_8_sig" if match.encoding in ("utf_8", "ascii") else match.encoding
         lines = [line.rstrip("\n") for line in io.StringIO(str(match), newline=None)]
         self._layout = find_layout(lines, decimal, skip)
+        firsts = [self._layout.cells(line)[0] for line in lines[self._layout.skip :][:3]]
+        self._labelled = any(map(SUMMARY.fullmatch, firsts))  # such words are data here
+        self._mark_is_stated = decimal is not None
         self._empty: list[int] = []
         self._lines, self._tail = 0, ""  # how many were read, and the text of the last piece
 
@@ -57,12 +63,7 @@ class Table:
         """The wanted columns, and the name and values of the time column if there is one."""
         layout = self._layout
         places, names = find_all(wanted, layout.headers, layout.numeric), layout.headers[0]
-        for place in set(places) & set(layout.grouped):
-            raise ValueError(
-                f"In the column {names[place]!r}, {layout.decimal!r} could be a decimal mark or "
-                f"separate thousands. Pass --decimal {layout.decimal}, or save without separators."
-            )
-        times = [i for i, name in enumerate(names) if is_time(name) and i not in places][:with_time]
+        times = time_among(names, [i for i in range(len(names)) if i not in places])[:with_time]
         last = layout.steady[-1:] * (layout.separator == SPACES)  # it shows a short row
         with warnings.catch_warnings(action="ignore"):
             frames = list(self._frames(sorted({*places, *times, *last}), team))
@@ -74,7 +75,9 @@ class Table:
                 (names[i], as_seconds([frame[i] for frame in frames], names[i], layout.decimal))
                 for i in times
             ]
-        self._check_tail()
+            self._check_tail()
+            for place in places:
+                self._check_column(place, columns[place])
         inside = [row for k, row in enumerate(self._empty) if 0 < row - k < len(columns[places[0]])]
         if inside and not times:
             warn(
@@ -85,14 +88,42 @@ class Table:
 
     def line_of(self, row: int) -> int:
         """The line, from 1, of a row of the columns that were read."""
-        before = np.searchsorted(np.array(self._empty) - np.arange(len(self._empty)), row, "right")
-        return self._layout.skip + 1 + row + int(before)
+        before = bisect.bisect(range(len(self._empty)), row, key=lambda k: self._empty[k] - k)
+        return self._layout.skip + 1 + row + before
+
+    def _text(self) -> io.TextIOWrapper[Any]:
+        """The file from its start; detach it when done."""
+        self._stream.seek(0)
+        return io.TextIOWrapper(self._stream, self._encoding, errors="replace")
+
+    def _cells(self, place: int, rows: list[int]) -> list[str]:
+        """The text of a column in ascending rows."""
+        text, lines = self._text(), [0, *(self.line_of(row) for row in rows)]
+        found = [
+            next(itertools.islice(text, b - a - 1, None)) for a, b in itertools.pairwise(lines)
+        ]
+        text.detach()
+        return [[*self._layout.cells(line), *[""] * (place + 1)][place] for line in found]
+
+    def _check_column(self, place: int, values: Array) -> None:
+        layout, name = self._layout, self._layout.headers[0][place]
+        rows = [] if self._mark_is_stated else telling_rows(values)
+        if may_be_grouped(self._cells(place, rows), layout.decimal, layout.separator):
+            raise ValueError(
+                f"In the column {name!r}, {layout.decimal!r} could be a decimal mark or "
+                f"separate thousands. Pass --decimal {layout.decimal}, or save without separators."
+            )
+        gaps = [row - k for k, row in enumerate(self._empty) if row - k < len(values)]
+        if found := summary_row(values, gaps[-1] if gaps else None):
+            raise ValueError(
+                f"In row {found[0]}, the column {name!r} holds the {found[1]} of the rows above. "
+                "Remove the totals under the table."
+            )
 
     def _frames(self, places: list[int], team: Team) -> Iterator[pd.DataFrame]:
         """Frames with a row for each line that is not empty or a comment."""
         size = self._stream.seek(0, io.SEEK_END)
-        self._stream.seek(0)
-        text = io.TextIOWrapper(self._stream, self._encoding, errors="replace")
+        text = self._text()
         for _ in range(self._layout.skip):
             text.readline()
         texts, lock = (
@@ -121,7 +152,9 @@ class Table:
     def _check_tail(self) -> None:
         last = self._tail.removesuffix("\n").rsplit("\n", 6)[-6:]
         for line, content in enumerate(last, self._layout.skip + 1 + self._lines - len(last)):
-            if (word := self._layout.text_in(content.strip("\x1a"))) is not None:
+            cells = self._layout.cells(content)
+            label = cells[0] if SUMMARY.fullmatch(cells[0]) and not self._labelled else None
+            if (word := label or self._layout.text_in(content.strip("\x1a"))) is not None:
                 raise ValueError(
                     f"Line {line} holds {word[:40]!r}, which is not a number. Correct it, or "
                     "remove the totals and notes under the table."

@@ -7,6 +7,7 @@ import argparse
 from scantid import cumulants
 from scantid.cli import _options
 from scantid.cli._files import open_signal
+from scantid.cli._output import emit
 
 HELP = "Estimate a signal's cumulants over the whole non-redundant region of lags."
 EXAMPLE = "scope.csv --column ch1 --order 4 --max-lag 8"
@@ -38,4 +39,4 @@ def run(options: argparse.Namespace) -> int:
             unbiased=options.unbiased,
             **_options.team(options, len(x) * (1 + options.max_lag / 10) ** (options.order - 1)),
         )
-    return _options.emit(found, options)
+    return emit(found, options)

@@ -7,6 +7,7 @@ import argparse
 from scantid import blind
 from scantid.cli import _options, _symbols
 from scantid.cli._files import open_signal
+from scantid.cli._output import emit
 
 HELP = "Undo a long channel with an inverse filter found blind, and decide the symbols."
 EXAMPLE = "capture.csv --column I,Q --source qam16 --samples-per-symbol 2 --symbols symbols.npy"
@@ -38,4 +39,4 @@ def run(options: argparse.Namespace) -> int:
         )
     if options.symbols:
         _symbols.write_symbols(found.symbols, options.symbols)
-    return _options.emit(found, options, sound=found.trusted)
+    return emit(found, options, sound=found.trusted)

@@ -3,19 +3,25 @@
 from __future__ import annotations
 
 import argparse
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from scantid import lags
 from scantid import quantized as qz
+from scantid._errors import warn
+from scantid._lags import MOST_COLUMNS
 from scantid.cli import _options
 from scantid.cli._files import open_file
 from scantid.cli._options import numbers
+from scantid.cli._output import emit
 
 HELP = "Estimate FIR taps from an input and the readings of a coarse, faulty sensor."
 EXAMPLE = "run.csv --input heater --output hot --taps 20 --one-means above"
+FIRST_LIMIT = 32  # of --taps auto
 
 
 def count_or_auto(text: str) -> int | None:
@@ -42,7 +48,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--input", action="append", required=True, metavar="COL", help="repeat for several")
     add("--output", required=True, metavar="COL", help="the bits, or a quantizer's codes")
     add("--taps", type=count_or_auto, required=True, metavar="N|auto", help="for each input")
-    add("--max-taps", type=int, default=32, metavar="N", help="for --taps auto (default: 32)")
+    add("--max-taps", type=int, metavar="N", help="for --taps auto (default: as many as it takes)")
     add("--delay", type=int, default=0, metavar="D", help="the lag of the first tap")
     add("--initial", choices=["unknown", "zero"], default="unknown", help="the input's past")
     add("--weights", metavar="COL", help="how many times each row counts")
@@ -92,10 +98,24 @@ def run(options: argparse.Namespace) -> int:
         past = {"delay": options.delay, "initial": options.initial}
         common = {"weights": weights, **_options.team(options, len(u))}
         if options.taps is None:
-            fit = qz.select_taps(u, readings, sensor, options.max_taps, **past, **common)
+            select: Callable[..., qz.Fit] = partial(qz.select_taps, u, readings, sensor)
+            select = partial(select, **past, **common)
+            room = min(MOST_COLUMNS, len(u) // 20) // len(inputs)
+            fit = _longest(select, room) if options.max_taps is None else select(options.max_taps)
         else:
             fit = qz.fit(lags(u, options.taps, **past), readings, sensor, **common, **solver)
-    return _options.emit(replace(fit, inputs=tuple(options.input)), options, sound=fit.converged)
+    return emit(replace(fit, inputs=tuple(options.input)), options, sound=fit.converged)
+
+
+def _longest(select: Callable[[int], qz.Fit], room: int) -> qz.Fit:
+    """Double the limit on the taps, as far as `room`, while the best length is near it."""
+    limit = FIRST_LIMIT
+    while 4 * len((fit := select(limit)).theta) > 3 * limit * len(fit.inputs):
+        if limit >= room:
+            warn(f"The response may be longer than {limit} taps, the most that were tried.")
+            break
+        limit = min(2 * limit, room)
+    return fit
 
 
 def _solver(options: argparse.Namespace) -> dict[str, Any]:

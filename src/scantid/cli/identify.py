@@ -10,6 +10,7 @@ from typing import Any
 from scantid import FitWarning, blind
 from scantid.cli import _options, _symbols
 from scantid.cli._files import open_signal
+from scantid.cli._output import emit
 
 HELP = "Find a nonlinear channel, and the symbols sent through it, from its output alone."
 EXAMPLE = "rx.npy --source pam4 --model network --taps 4 --symbols symbols.txt"
@@ -63,12 +64,10 @@ def run(options: argparse.Namespace) -> int:
         else:
             fit = blind.identify(received, source, model, rng=options.seed, **team)
         if not options.symbols:
-            return _options.emit(fit, options, sound=fit.trusted)
+            return emit(fit, options, sound=fit.trusted)
         with warnings.catch_warnings(
             action="always" if fit.trusted else "ignore", category=FitWarning
         ):
             found = fit.equalize(received, options.detector, **team)
     _symbols.write_symbols(found.symbols, options.symbols)
-    return _options.emit(
-        fit, options, sound=found.trusted, expected_error_rate=found.expected_error_rate
-    )
+    return emit(fit, options, sound=found.trusted, expected_error_rate=found.expected_error_rate)
