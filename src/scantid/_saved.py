@@ -111,10 +111,12 @@ def _digest(tree: Any) -> str:
 
 def _encoded(value: Any) -> Any:
     if dataclasses.is_dataclass(value):
+        if (name := type(value).__name__) not in " ".join(KINDS.values()).split():
+            raise TypeError(f"A {name} cannot be saved, since load does not know that class.")
         fields = {
             each.name: _encoded(getattr(value, each.name)) for each in dataclasses.fields(value)
         }
-        return {"type": type(value).__name__, **fields}
+        return {"type": name, **fields}
     if isinstance(value, np.ndarray) or is_instance(value, "dask.array", "Array"):
         is_complex = value.dtype.kind == "c"
         flat = np.asarray(value, complex if is_complex else float).ravel().view(float)

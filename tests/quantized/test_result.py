@@ -34,6 +34,24 @@ def test_a_seed_fixes_the_simulation(rng):
     assert (first != other).any()
 
 
+def test_a_long_simulation_keeps_each_row_with_its_threshold_on_any_workers(rng):
+    u, thresholds = rng.standard_normal((2, 200_003))
+    exact = qz.simulate(lags(u, 2), [1, 0.5], qz.Comparator("above", thresholds, 1e-12, 0))
+    assert_array_equal(exact, np.convolve(u, [1, 0.5])[:-1] > thresholds)
+    one, two = (qz.simulate(0 * u, [1], STATED, rng=1, workers=count) for count in (1, 2))
+    assert_array_equal(one, two)
+    assert abs(np.corrcoef(one[: 1 << 15], one[1 << 15 : 1 << 16])[0, 1]) < 0.03
+
+
+def test_prediction_refuses_lags_that_are_not_the_fits(rng):
+    u, _, bits = ref.record(rng, STATED, 500)
+    fit = qz.fit(lags(u, 2, delay=1), bits, STATED)
+    with pytest.raises(ValueError, match="delay=1"):
+        fit.predict_proba(lags(u, 2))
+    with pytest.raises(ValueError, match="2 inputs"):
+        fit.predict_proba(lags(np.c_[u, u], 1, delay=1))
+
+
 def test_simulation_starts_from_rest_and_loses_rows_that_touch_a_nan():
     sensor = qz.Comparator("above", 1.5, 1e-6, 0)
     bits = qz.simulate(lags([1, 1, np.nan, 1, 1, 0], 2), [1, 1], sensor, rng=0)

@@ -8,7 +8,8 @@ from scantid.quantized._likelihood import Likelihood
 from scantid.quantized._priors import Ridge, SmoothDecay
 from scantid.quantized._result import Fit, Iterate
 from scantid.quantized._selection import select_taps
-from scantid.quantized._sensors import Comparator, Quantizer, simulate
+from scantid.quantized._sensors import Comparator, Quantizer
+from scantid.quantized._simulation import simulate
 
 __all__ = [
     "Asymmetric",

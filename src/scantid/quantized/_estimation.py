@@ -85,9 +85,10 @@ def estimate(
     max_iter: int,
     starts: Sequence[Floats] = (),
     guess: Floats | None = None,
+    known: Ascent | None = None,
 ) -> Estimate:
     """Find the best finite maximum, and refuse one that the record does not support."""
-    ascent = search(objective, tol, max_iter, starts, guess)
+    ascent = search(objective, tol, max_iter, starts, guess, known)
     coordinates, bounded = objective.coordinates, objective.region is not None
     found = None if ascent.outcome is Outcome.RUNAWAY else Estimate.of(objective, ascent)
     failed = found is None or (found.singular and not bounded)

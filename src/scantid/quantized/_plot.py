@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from scantid._figures import GUIDE, draw_taps, legend, name_ticks, panels
-from scantid.quantized._sensors import Quantizer
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -18,7 +17,7 @@ if TYPE_CHECKING:
 
 def plot(fit: Fit) -> Figure:
     """The impulse response, the frequency response, and the sensor model against the readings."""
-    what = "mean code" if isinstance(fit.sensor, Quantizer) else "share of ones"
+    what = fit.sensor._mean_reading
     figure, (impulse, frequency, check) = panels(
         (
             "Impulse response, 95% intervals",

@@ -8,7 +8,7 @@ import numpy as np
 
 from scantid._arrays import Floats
 from scantid._errors import NoFiniteEstimateError, NotIdentifiableError, warn
-from scantid._kernels.likelihood import FISHER, SCORE
+from scantid._kernels.likelihood import SCORE
 from scantid._linalg import Cholesky
 from scantid.quantized import _em
 from scantid.quantized._constraints import Region
@@ -153,20 +153,20 @@ class Problem:
         taps = matrix.taps if matrix.in_time_order else p
         sizes = self._weak(objective.coordinates).reshape(-1, taps).mean(1) ** -0.5 / 4
         spline = StableSpline(sizes, taps)
+        known = None
         for _ in range(30):
-            precision = spline.precision()
-            found = estimate(
-                replace(objective, precision=precision), self.tol, self.max_iter, starts, guess
-            )
-            z = found.ascent.z
-            starts, point = [z], objective.at(z, FISHER)
-            assert point is not None and point.matrix is not None
+            shaped = replace(objective, precision=spline.precision())
+            found = estimate(shaped, self.tol, self.max_iter, starts, guess, known)
+            z, known, sums = found.final.z, found.ascent, found.final.sums
+            starts, jacobian = [known.z], objective.coordinates.jacobian(z)
+            assert sums.matrix is not None
+            score, fisher = sums.score @ jacobian, jacobian.T @ sums.matrix @ jacobian
             # The sensor's unknowns are integrated out, bar a rate that sits at 0.
             rest = [i for i in range(p, len(z)) if i < objective.coordinates.linear or z[i] > 0]
-            cross = point.matrix[:p, rest]
-            follow = np.linalg.lstsq(point.matrix[np.ix_(rest, rest)], cross.T)[0]
-            information = point.matrix[:p, :p] - cross @ follow
-            if spline.adapt(information, point.score[:p] + information @ z[:p]) < 0.003:
+            cross = fisher[:p, rest]
+            follow = np.linalg.lstsq(fisher[np.ix_(rest, rest)], cross.T)[0]
+            information = fisher[:p, :p] - cross @ follow
+            if spline.adapt(information, score[:p] + information @ z[:p]) < 0.003:
                 break
         else:  # the prior's size and decay were still moving
             found.ascent.outcome = Outcome.STUCK

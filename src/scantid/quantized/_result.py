@@ -10,7 +10,7 @@ import numpy as np
 from scantid._arrays import Floats, as_number
 from scantid._lags import as_regressors
 from scantid._saved import Saveable
-from scantid.quantized._sensors import Quantizer, Sensor, wire
+from scantid.quantized._sensors import Sensor, wire
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -123,6 +123,15 @@ class Fit(Saveable):
             raise ValueError(
                 f"The columns of regressors must be in the fit's order: {self.inputs}."
             )
+        if matrix.in_time_order and self.delay not in (None, matrix.delay):
+            raise ValueError(
+                f"regressors has delay={matrix.delay}, but the fit's first tap is at lag "
+                f"{self.delay}. Use lags(..., delay={self.delay})."
+            )
+        if matrix.in_time_order and self.delay is not None and matrix.inputs != len(self.inputs):
+            raise ValueError(
+                f"regressors has {matrix.inputs} inputs, but the fit has {len(self.inputs)}."
+            )
         wire(self.sensor, len(matrix))
         return self.sensor._chances(matrix @ self.theta)
 
@@ -167,7 +176,9 @@ class Fit(Saveable):
         str
         """
         rows = list(zip(self._tap_names(), self.theta, self.stderr, strict=True))
-        rows += [(name, self._estimate(name), error) for name, error in self.sensor_stderr.items()]
+        rows += [
+            (name, self.sensor._estimate(name), error) for name, error in self.sensor_stderr.items()
+        ]
         width = max(len(name) for name, _, _ in rows)
         heads = "".join(f"{head:>13}" for head in ("estimate", "stderr", "2.5%", "97.5%"))
         lines = [
@@ -185,12 +196,6 @@ class Fit(Saveable):
                 f"{name:<{width}}{value:13.6g}{'   at its bound' if np.isnan(error) else rest}"
             )
         return "\n".join(lines)
-
-    def _estimate(self, name: str) -> Any:
-        holder = self.sensor.flips if hasattr(self.sensor.flips, name) else self.sensor
-        if isinstance(holder, Quantizer) and name == "threshold":
-            return holder.edges[0]
-        return getattr(holder, name)
 
     def _tap_names(self) -> list[str]:
         if self.delay is None:

@@ -45,14 +45,18 @@ def search(
     max_iter: int,
     starts: Sequence[Floats] = (),
     guess: Floats | None = None,
+    known: Ascent | None = None,
 ) -> Ascent:
     """The highest ascent that converged or, failing that, the highest.
 
-    `starts`, and a `guess` at the taps, are tried beside the starts from least squares.
+    `starts`, and a `guess` at the taps, are tried beside the starts from least squares. On a
+    long record, the `known` maximum of a similar objective takes the place of the subsamples.
     """
     kept: list[Ascent] = []
-    rows, doubtful, faint = 0, False, False
-    for objective in stages(whole):
+    objectives, rows, doubtful, faint = list(stages(whole)), whole.sample.rows, False, False
+    if known and known.outcome is Outcome.CONVERGED and len(objectives) > 1:
+        objectives, kept = [whole], [known]
+    for objective in objectives:
         final = objective is whole
         stage = _Stage(objective, tol if final else None, max_iter if final else 30)
         if kept:
@@ -81,11 +85,14 @@ class _Stage:
         self.objective, self.tol, self.max_iter = objective, tol, max_iter
         self.ascents: list[Ascent] = []
 
-    def climb(self, z: Floats, curvature: Floats | None = None) -> Ascent | None:
+    def climb(
+        self, z: Floats, curvature: Floats | None = None, gram: Floats | None = None
+    ) -> Ascent | None:
+        """Climb from z. Without a `curvature`, the `gram` matrix may show the conditioning."""
         # A subsample's maximum is wanted only to within its sampling error.
         tol = self.tol or (1 if curvature is None else 8) / math.sqrt(self.objective.sample.rows)
-        objective = self.objective
-        if curvature is not None and objective.sample.suits_single_precision(curvature):
+        objective, like = self.objective, gram if curvature is None else curvature
+        if like is not None and objective.sample.suits_single_precision(like):
             # Outliers that overflow a float, or a curvature that proves finer, end it early.
             ascent = climb(
                 replace(objective, single=True), z, tol, min(8, self.max_iter), curvature
@@ -131,16 +138,17 @@ class _Stage:
 
     def explore(self, starts: Sequence[Floats], guess: Floats | None) -> bool:
         """Climb from every start. True if the sample was too small to give a good one."""
-        coordinates, faint = self.objective.coordinates, False
+        coordinates, faint, gram = self.objective.coordinates, False, None
         if coordinates.is_affine:
             squares = Squares(self.objective)
             if self.objective.precision is None:
                 squares.check_rank()
             starts, faint = [*starts, *squares.starts()], squares.faint
+            gram = squares.gram if self.objective.sample.gram_is_dear else None
         if guess is not None:
             starts = [*starts, self.objective.inside(coordinates.placed(guess, starts[0]))]
         for z in starts:
-            self.climb(z)
+            self.climb(z, gram=gram)
         return faint
 
     def comb(self) -> None:

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import Any, Literal, TypeAlias
+from dataclasses import dataclass, fields, replace
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from scantid._arrays import (
     Array,
     Floats,
-    Seed,
     as_finite_vector,
     as_number,
     as_vector,
@@ -21,13 +20,12 @@ from scantid._arrays import (
 )
 from scantid._blocks import first_row
 from scantid._kernels import likelihood as kernel
-from scantid._lags import as_regressors
 from scantid.quantized._flips import FlipModel, Symmetric
 from scantid.quantized._wiring import Rate, Wiring
 
 
-def _set(sensor: object, **fields: object) -> None:
-    for name, value in fields.items():
+def _set(sensor: object, **values: object) -> None:
+    for name, value in values.items():
         object.__setattr__(sensor, name, value)
 
 
@@ -56,20 +54,58 @@ def _either(own: Any, binned: Floats) -> Any:
     return binned.clip(0, 1) if binned.any() else float(own[0])
 
 
-def _describe(sensor: Any) -> str:
-    def short(value: object) -> str:
-        if isinstance(value, float):
-            return f"{value:.6g}"
-        if isinstance(value, np.ndarray):
-            return np.array2string(value, threshold=8, edgeitems=2, precision=4, separator=", ")
-        return repr(value)
-
-    fields = (f"{name}={short(getattr(sensor, name))}" for name in sensor.__dataclass_fields__)
-    return f"{type(sensor).__name__}({', '.join(fields)})"
+def _short(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:.6g}"
+    if isinstance(value, np.ndarray):
+        return np.array2string(value, threshold=8, edgeitems=2, precision=4, separator=", ")
+    return repr(value)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Comparator:
+class Sensor(ABC):
+    """What the solver, the result and `simulate` ask of a sensor."""
+
+    _mean_reading: ClassVar[str] = "mean code"
+    _may_vary: ClassVar[tuple[str, ...]] = ("flips",)  # fields that can have a value per sample
+
+    def __repr__(self) -> str:
+        shown = (f"{each.name}={_short(getattr(self, each.name))}" for each in fields(self))
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+    @abstractmethod
+    def _wiring(self) -> Wiring:
+        """Its link in the kernels, and its unknowns."""
+
+    @abstractmethod
+    def _filled(self, estimates: Mapping[str, Any]) -> Self:
+        """The sensor with the unknowns of its wiring known."""
+
+    def _estimate(self, name: str) -> Any:
+        """What `_filled` was given under this name."""
+        return getattr(self, name)
+
+    @abstractmethod
+    def _chances(self, output: Floats) -> Floats:
+        """What `Fit.predict_proba` returns for these noise-free outputs."""
+
+    @abstractmethod
+    def _codes_at(self, x: Floats, flips: Floats) -> Floats:
+        """The chance of each code at index x, with `flips` standing for per-sample ones."""
+
+    @abstractmethod
+    def _read(self, output: Floats, rng: np.random.Generator) -> Array:
+        """Draw a code for each noise-free output."""
+
+    def _during(self, rows: slice) -> Self:
+        """The sensor of a stretch of the record."""
+        varying = [name for name in self._may_vary if np.ndim(getattr(self, name))]
+        parts = {name: np.asarray(getattr(self, name)[rows]) for name in varying}
+        return replace(self, **parts) if parts else self
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparator(Sensor):
     """A one-bit sensor. What is not stated is estimated.
 
     Parameters
@@ -94,7 +130,8 @@ class Comparator:
     flips: Any = None
     noise: Literal["normal", "logistic"] = "normal"
 
-    __repr__ = _describe
+    _mean_reading = "share of ones"
+    _may_vary = ("threshold", "flips")
 
     def __post_init__(self) -> None:
         check_choice(self.one_means, "one_means", ("below", "above"))
@@ -131,6 +168,9 @@ class Comparator:
         flips = _own_copy(self._flips._filled(rates))
         return Comparator(self.one_means, threshold, scale, flips, self.noise)
 
+    def _estimate(self, name: str) -> Any:
+        return getattr(self.flips if hasattr(self.flips, name) else self, name)
+
     def _chances(self, output: Floats) -> Floats:
         """The chance of reading 1."""
         from scipy.special import expit, ndtr
@@ -141,18 +181,17 @@ class Comparator:
         return np.asarray(zero_to_one + (1 - zero_to_one - one_to_zero) * law(side * x))
 
     def _codes_at(self, x: Floats, flips: Floats) -> Floats:
-        """The chance of each code at index x, with `flips` standing for per-sample ones."""
         ones = replace(
             self, threshold=0.0, noise_scale=1.0, flips=_either(self.flips, flips)
         )._chances(x)
         return np.column_stack([1 - ones, ones])
 
     def _read(self, output: Floats, rng: np.random.Generator) -> Array:
-        return (rng.random(len(output)) < self._chances(output)).view(np.uint8)
+        return rng.random(len(output)) < self._chances(output)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Quantizer:
+class Quantizer(Sensor):
     """A converter with normal noise and codes ``0..len(edges)``. What is not stated is estimated.
 
     Parameters
@@ -169,8 +208,6 @@ class Quantizer:
     edges: Any
     noise_scale: float | None = None
     flips: Any = None
-
-    __repr__ = _describe
 
     def __post_init__(self) -> None:
         edges = frozen(as_finite_vector(self.edges, "edges"))
@@ -205,6 +242,9 @@ class Quantizer:
         flips = _own_copy(estimates.get("flips", self.flips))
         return Quantizer(edges, estimates.get("noise_scale", self.noise_scale), flips)
 
+    def _estimate(self, name: str) -> Any:
+        return self.edges[0] if name == "threshold" else getattr(self, name)
+
     def _chances(self, output: Floats) -> Floats:
         """The chance of each code."""
         from scipy.special import ndtr
@@ -214,7 +254,6 @@ class Quantizer:
         return np.asarray(true * (1 - glitch) + (1 - true) * glitch / len(self.edges))
 
     def _codes_at(self, x: Floats, flips: Floats) -> Floats:
-        """The chance of each code at index x, with `flips` standing for per-sample ones."""
         output = self.edges[len(self.edges) // 2] + x * (self.noise_scale or 1)
         return replace(self, flips=_either(self.flips, flips))._chances(output)
 
@@ -223,10 +262,7 @@ class Quantizer:
         codes = np.searchsorted(self.edges, output + rng.normal(0, self.noise_scale or 0, n))
         glitches = np.flatnonzero(rng.random(n) < self.flips)
         codes[glitches] = (codes[glitches] + rng.integers(1, levels, len(glitches))) % levels
-        return codes.astype(np.min_scalar_type(levels - 1))
-
-
-Sensor: TypeAlias = Comparator | Quantizer
+        return codes
 
 
 def wire(sensor: Sensor, rows: int, *, needed_by: str | None = None) -> Wiring:
@@ -243,7 +279,7 @@ def wire(sensor: Sensor, rows: int, *, needed_by: str | None = None) -> Wiring:
             )
     for name, values in per_sample.items():
         if values is not None and not needed_by and (same := _constant(values)) is not None:
-            return wire(replace(sensor, **{name: same}), rows)  # type: ignore[arg-type]
+            return wire(replace(sensor, **{name: same}), rows)
     if needed_by and not wiring.stated:
         unknown = [name for name in ("threshold", "noise_scale") if getattr(wiring, name) is None]
         unknown += ["flips"] * bool(wiring.errors.rates)
@@ -256,30 +292,3 @@ def _constant(values: Array) -> float | None:
     first = float(values[0]) if len(values) else np.nan
     varies = np.any(values[:64] != first) or first_row(values, lambda piece: piece != first)
     return None if varies or np.isnan(first) else first
-
-
-def simulate(regressors: Any, theta: ArrayLike, sensor: Sensor, *, rng: Seed = None) -> Array:
-    """Draw the readings of a known system.
-
-    Parameters
-    ----------
-    regressors : Lags, array_like of shape (N, p), or DataFrame
-        With `lags`, the past is taken as zero.
-    theta : array_like, shape (p,)
-        The taps.
-    sensor : Comparator or Quantizer
-        Fully stated.
-    rng : int, Generator or None
-        The source of randomness.
-
-    Returns
-    -------
-    ndarray, shape (N,)
-        Unsigned integers or, if some rows are not finite, floats with NaN in those rows.
-    """
-    matrix = as_regressors(regressors)
-    wiring = wire(sensor, len(matrix), needed_by="simulate")
-    output = matrix @ theta
-    readings = sensor._read(output, np.random.default_rng(rng))
-    lost = np.isnan(output if wiring.thresholds is None else output + wiring.thresholds)
-    return np.where(lost, np.nan, readings) if lost.any() else readings
