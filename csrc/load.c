@@ -51,6 +51,11 @@ static void load_long(double *out, const char *from, ptrdiff_t stride, ptrdiff_t
 }
 
 /* x - x has all bits clear exactly when x is finite. */
+INLINE mask not_finite(vec x, st_type type)
+{
+    return type == ST_F64 || type == ST_F32 ? (mask)(x - x) : (mask){0};
+}
+
 INLINE int load_as(double *out, const char *from, ptrdiff_t stride, ptrdiff_t n, double centre,
                    st_type type)
 {
@@ -66,7 +71,7 @@ INLINE int load_as(double *out, const char *from, ptrdiff_t stride, ptrdiff_t n,
         if (stride <= 16) /* far apart, a tile of other columns would push it out again */
             __builtin_prefetch(from + (i + ST_TILE) * stride, 0, 0);
         x -= centre;
-        flags |= (mask)(x - x);
+        flags |= not_finite(x, type);
         store(out + i, x);
     }
     int broken = any(flags);
@@ -104,7 +109,7 @@ INLINE int transpose_as(double *out, ptrdiff_t pitch, const char *from, ptrdiff_
             UNROLLED for (int k = 0; k < LANES; k++)
                 if (j + k < width) {
                     vec x = square[k] - centres[j + k];
-                    flags |= (mask)(x - x);
+                    flags |= not_finite(x, type);
                     store(out + (j + k) * pitch + i, x);
                 }
         }
