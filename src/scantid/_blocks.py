@@ -52,6 +52,12 @@ def cut(
     return bounds
 
 
+def grouped(runs: Integers, work: float, most: int = MOST_SAMPLES) -> list[Integers]:
+    """Blocks of at most `most` consecutive runs, which take `work` nanoseconds in all."""
+    bounds = cut(0, len(runs), work / len(runs), most=max(most, 1), multiple=1)
+    return [runs[first:last] for first, last in bounds.tolist()]
+
+
 def native(array: Array) -> Array:
     """A piece of a record, in memory and of a type that the kernels read."""
     array = np.asarray(array)

@@ -241,3 +241,16 @@ def test_qpsk_from_its_angles_is_square_qam(rng):
     source = blind.Source(np.exp(0.25j * np.pi * np.array([1, 3, 5, 7])))
     sent, received = link(rng, source, noise=0.05)
     assert blind.error_rate(blind.equalize(received, source).symbols[20:-20], sent, source) == 0
+
+
+@pytest.mark.parametrize(("lags", "taps"), [((5, 9), 101), ((28, 31), 31)])
+@pytest.mark.parametrize("levels", [[-3, -1, 1, 3], [3, 1, -3, -1]], ids=["binary", "gray"])
+def test_a_standard_test_pattern_is_decided_and_trusted(rng, lags, taps, levels):
+    bits = [1] * lags[-1]
+    while len(bits) < 40_000:
+        bits.append(bits[-lags[0]] ^ bits[-lags[1]])
+    sent = np.take(levels, np.reshape(bits, (-1, 2)) @ [2, 1])
+    received = rng.normal(np.convolve(sent, [0.2, 1, 0.35, -0.15], "same"), 0.08)
+    found = blind.equalize(received, PAM, taps=taps)
+    assert found.trusted
+    assert blind.error_rate(found.symbols, sent, PAM) < 0.001

@@ -173,3 +173,16 @@ def test_an_output_never_replaces_the_input(tmp_path, capsys):
     assert main(["identify", str(path), "--source=pam4", "--taps=2", "--symbols", str(path)]) == 2
     assert "would replace" in capsys.readouterr().err
     assert path.read_text() == "1\n2\n"
+
+
+@pytest.mark.parametrize(("true", "stated"), [(4, 2), (8, 4), (4, 3)])
+def test_too_few_levels_are_not_trusted(rng, true, stated):
+    _, received, _ = reference.transmit(rng, blind.pam(true), lambda w: w @ [1, 0.3], 2, 10_000, 25)
+    with pytest.warns(scantid.FitWarning, match="more levels"):
+        assert not blind.identify(received, blind.pam(stated), blind.Linear(2)).trusted
+
+
+@pytest.mark.parametrize("decibels", [10, 13, 16])
+def test_strong_gaussian_noise_is_not_taken_for_more_levels(rng, decibels):
+    _, received, _ = reference.transmit(rng, PAM, lambda w: w @ [1, 0.3], 2, 10_000, decibels)
+    assert blind.identify(received, PAM, blind.Linear(2)).trusted

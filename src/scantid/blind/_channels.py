@@ -57,6 +57,15 @@ class BlockChannel:
         """The filter: `front` and `back` in series."""
         return np.asarray(np.convolve(self.front, self.back), np.float64)
 
+    def _parameters(self) -> dict[str, Any]:
+        """Those that are worth showing."""
+        shown: dict[str, Any] = {"front": self.front, "back": self.back}
+        if any(each.tolist() == [1] for each in shown.values()):
+            shown = {"weights": self.weights}
+        if self.coefficients.tolist() != [0, 1]:
+            shown |= {"coefficients": self.coefficients, "domain": self.domain}
+        return shown | {"offset": self.offset}
+
     def curve(self, s: Any) -> Floats:
         """The nonlinearity at the front filter's outputs `s`."""
         low, high = self.domain
@@ -93,6 +102,9 @@ class NetworkChannel:
     def taps(self) -> int:
         """The symbols that one output depends on."""
         return int(self.inner.shape[1])
+
+    def _parameters(self) -> dict[str, Any]:
+        return vars(self)
 
     def __call__(self, windows: Any) -> Floats:
         """The outputs for an (n, taps) array or for ``lags(symbols, taps)``."""

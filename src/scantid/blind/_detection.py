@@ -78,10 +78,8 @@ def decisions(
     workers: int | None,
     progress: bool,
     reason: str | None = None,
-    *,
-    strict: bool = True,
 ) -> Decisions:
-    """`detect`, perhaps with a `reason` for doubt. If `strict`, the channel must fit closely."""
+    """`detect`, perhaps with a `reason` for doubt."""
     check_choice(method, "method", METHODS)
     windows = branches(real_and_finite(source, "Detection"), taps)[0]
     means = as_finite_vector(channel(windows), "The channel's output", len(windows))
@@ -93,9 +91,7 @@ def decisions(
         if not reason:
             centre = float(means.mean())
             part = whole.part(max(2560, min(9 * whole.branches + 400, 1 << 14)), centre, scale)
-            reason = doubt(
-                part, (means - centre) / scale, noise / scale, steps=2 * strict, decided=True
-            )
+            reason = doubt(part, (means - centre) / scale, noise / scale, steps=2, decided=True)
     if reason:
         warn(f"The decisions are not trusted, since their channel or noise_scale is not: {reason}.")
     return Decisions(frozen(symbols), frozen(soft), wrong, not reason, preview(signal))

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from scantid._arrays import Array, Floats, Integers
-from scantid._blocks import LEAST_WORK, Record, check_finite, cut, spread
+from scantid._blocks import LEAST_WORK, Record, check_finite, grouped, spread
 from scantid._kernels import equalizer as kernel
 from scantid._kernels.tiles import Columns
 from scantid._team import Team
@@ -128,10 +128,9 @@ class Passes:
 
     def _blocks(self, cost: float) -> list[Integers]:
         """Groups of short runs, or pieces of long ones."""
-        each = cost * self.count / len(self._runs)
-        if each > LEAST_WORK:
+        if cost * self.count > LEAST_WORK * len(self._runs):
             return self._pieces(cost)
-        return [self._runs[a:b] for a, b in cut(0, len(self._runs), each, multiple=1).tolist()]
+        return grouped(self._runs, cost * self.count)
 
     def _pieces(self, cost: float) -> list[Integers]:
         runs, record = self._runs.tolist(), self._record

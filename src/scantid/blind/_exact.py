@@ -6,7 +6,7 @@ import numpy as np
 
 from scantid._arrays import Floats
 from scantid.blind._descent import Descent
-from scantid.blind._forms import Cascade, Form
+from scantid.blind._forms import Form
 from scantid.blind._statistics import Measured, modelled
 
 RIDGE = 2.0  # towards the start, which settles what the cumulants leave open
@@ -21,8 +21,7 @@ def match(
     """
     size = len(measured.values)
     whiten = np.linalg.inv(np.linalg.cholesky(measured.cov + (slack**2 + 1e-12) * np.eye(size))).T
-    linear = isinstance(form, Cascade) and form.degree == 1
-    ridge = np.eye(starts.shape[1]) * (1e-3 if linear else RIDGE)
+    ridge = np.eye(starts.shape[1]) * (1e-3 if form.is_linear else RIDGE)
 
     def evaluate(parameters: Floats) -> tuple[Floats, Floats]:
         values, slopes = modelled(form, parameters[:, :-1], measured.points)

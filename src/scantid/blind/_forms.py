@@ -22,6 +22,10 @@ class Form(Protocol):
     """What the solvers ask of a model."""
 
     @property
+    def is_linear(self) -> bool:
+        """Whether it is a filter alone, with the parameters of a `Cascade`."""
+
+    @property
     def inputs(self) -> Inputs:
         """The windows that it is evaluated on."""
 
@@ -56,6 +60,11 @@ class Cascade:
     inputs: Inputs
     front: int
     degree: int
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether it is a filter alone."""
+        return self.front == self.degree == 1
 
     @property
     def taps(self) -> int:
@@ -131,7 +140,7 @@ class Cascade:
         front, back = parameters[: self.front], parameters[self.front : self.taps]
         curve, offset = np.append(0, parameters[self.taps : -1]), centre + scale * parameters[-1]
         middle, half = self.inputs.middle, self.inputs.half
-        if self.degree == 1 and self.front == 1:
+        if self.is_linear:
             back = back * (scale * curve[1] * np.sign(front[0]) / half)
             front, curve, domain = np.ones(1), np.array([0.0, 1.0]), np.array([-1.0, 1.0])
             offset -= middle * back.sum()
@@ -155,6 +164,7 @@ class Units:
 
     inputs: Inputs
     hidden: int
+    is_linear = False
 
     @cached_property
     def _x(self) -> Floats:
@@ -209,6 +219,7 @@ class TiedUnits:
 
     inputs: Inputs
     hidden: int
+    is_linear = False
 
     @cached_property
     def _free(self) -> Units:

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from scantid._arrays import Floats
+from scantid._arrays import Floats, Integers
 from scantid._blocks import spread
 from scantid.blind._equalizer import EYE, ROWS, Passes
 
 LEAST_EYE = 0.2
 PROBE = 16_384  # decisions whose frequencies and correlations are tested
+# The lags in the recurrences of PRBS7, 9, 10, 11, 13, 15, 20, 23 and 31.
+PATTERNS = [(6, 7), (5, 9), (7, 10), (9, 11), (1, 2, 12, 13), (14, 15), (3, 20), (18, 23), (28, 31)]
 
 
 def doubt(passes: Passes, symbols: Floats, heads: Floats) -> str | None:
@@ -35,9 +37,25 @@ def doubt(passes: Passes, symbols: Floats, heads: Floats) -> str | None:
         if np.any(np.abs(shares - source.probabilities) > room):
             return "the levels do not occur as often as the source says"
     reach = max(32, passes.shape.taps // passes.shape.samples_per_symbol)
-    if _correlation(probe - source._cumulants()[0], reach) > 0.06 + 4 / np.sqrt(probe.shape[1]):
-        return "the decisions are correlated, as for a tone, a test pattern or the wrong alphabet"
+    largest = _correlation(probe - source._cumulants()[0], reach)
+    if largest > 0.06 + 4 / np.sqrt(probe.shape[1]) and not (
+        largest < 0.95 and _is_test_pattern(source.levels.searchsorted(probe))
+    ):
+        return "the decisions are correlated, as for a tone, coded data or the wrong alphabet"
     return None
+
+
+def _is_test_pattern(codes: Integers) -> bool:
+    """Whether every bit of the levels' numbers follows one standard recurrence, bar a few errors.
+
+    Gray coding, inversion and taking two or four bits to a symbol all keep the recurrence.
+    """
+    bits = codes >> np.arange(int(codes.max()).bit_length())[:, None, None] & 1
+    for lags in PATTERNS if bits.size and codes.shape[1] > 200 else []:
+        parities = sum(bits[..., lags[-1] - lag : -lag or None] for lag in (0, *lags)) % 2
+        if np.all(np.abs(np.mean(parities, axis=-1) - 0.5) > 0.4):
+            return True
+    return False
 
 
 def _correlation(rails: Floats, reach: int) -> float:

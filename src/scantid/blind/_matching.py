@@ -165,7 +165,7 @@ def _completed(
     starts[:, :-1] = _monotonic(form, starts[:, :-1])
     kept = np.argsort(costs[-1])[: 1 if rough.drawn else 8]
     form = model._matching_form(fine)
-    slack = 0.0 if isinstance(model, Linear) else 0.005  # a curve, or a draw, is not exact
+    slack = 0.0 if form.is_linear else 0.005  # a curve, or a draw, is not exact
     found, costs = _exact.match(form, measured, starts[kept], slack, 30)
     found[:, :-1] = _monotonic(form, found[:, :-1])
     order = np.argsort(costs[-1])
@@ -223,7 +223,8 @@ def _result(
         fitted = noise_alone(part, tables)
         likeliest = int(fitted.history[:, -1].argmin())
         best, noise = int(alike[likeliest]), float(fitted.noises[likeliest])
-        reason = doubt(part, tables[likeliest], noise, steps=0)
+        if reason := doubt(part, tables[likeliest], noise):
+            reason += ". Refine it with identify(..., start=fit)"
     misfit = float(misfits[best])
     chance = np.sqrt(measured.cov.diagonal()[fourth].sum()) / np.linalg.norm(
         measured.values[fourth]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import TYPE_CHECKING
 
 from scantid._arrays import as_count
 from scantid.blind._forms import Cascade, Form, TiedUnits, Units
@@ -12,21 +12,29 @@ from scantid.blind._inputs import Inputs
 from scantid.blind._sources import Source
 
 MOST_TAPS, MOST_UNITS = 64, 64
+TOO_LONG = " Use equalize for a long channel."
 
 
-class _Model(ABC):
+class Model(ABC):
     """A model names its forms: one to match cumulants, one to search with, and its own."""
 
     _degrees = (4, 6, 8, 12)  # of the curve, at each stage of the search and at last
     _via_table = False  # whether it is reached from the search's form through a free table
 
+    if TYPE_CHECKING:
+
+        @property
+        def taps(self) -> int:
+            """The symbols that one output depends on."""
+
     def __post_init__(self) -> None:
-        for name, value in vars(self).items():
-            most = MOST_UNITS if name == "hidden" else MOST_TAPS
-            if as_count(value, name) > most:
-                remedy = "" if name == "hidden" else " Use equalize for a long channel."
-                raise ValueError(f"{name} must be at most {most}, not {value}.{remedy}")
-            object.__setattr__(self, name, int(value))
+        self._check("taps", MOST_TAPS, TOO_LONG)
+
+    def _check(self, name: str, most: int, remedy: str = "") -> None:
+        """Make a field a whole number from 1 to `most`."""
+        if (value := as_count(getattr(self, name), name)) > most:
+            raise ValueError(f"{name} must be at most {most}, not {value}.{remedy}")
+        object.__setattr__(self, name, value)
 
     @abstractmethod
     def _form(self, inputs: Inputs, degree: int | None = None) -> Form:
@@ -49,7 +57,7 @@ def _cascade(inputs: Inputs, front: int, degree: int) -> Cascade:
 
 
 @dataclass(frozen=True)
-class Linear(_Model):
+class Linear(Model):
     """A filter.
 
     Parameters
@@ -66,7 +74,7 @@ class Linear(_Model):
 
 
 @dataclass(frozen=True)
-class Wiener(_Model):
+class Wiener(Model):
     """A filter, then a smooth curve.
 
     Parameters
@@ -81,7 +89,7 @@ class Wiener(_Model):
 
 
 @dataclass(frozen=True)
-class Hammerstein(_Model):
+class Hammerstein(Model):
     """A monotonic curve, then a filter.
 
     Parameters
@@ -99,7 +107,7 @@ class Hammerstein(_Model):
 
 
 @dataclass(frozen=True)
-class Sandwich(_Model):
+class Sandwich(Model):
     """A filter, a smooth curve, then another filter.
 
     Parameters
@@ -112,6 +120,10 @@ class Sandwich(_Model):
     back: int
     _via_table = True
 
+    def __post_init__(self) -> None:
+        for name in ("front", "back"):
+            self._check(name, MOST_TAPS, TOO_LONG)
+
     @property
     def taps(self) -> int:
         """The symbols that one output depends on."""
@@ -122,7 +134,7 @@ class Sandwich(_Model):
 
 
 @dataclass(frozen=True)
-class Network(_Model):
+class Network(Model):
     """The paper's model: a weighted sum of sigmoid units, each with its own filter.
 
     Parameters
@@ -134,6 +146,10 @@ class Network(_Model):
     hidden: int
     _via_table = True
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check("hidden", MOST_UNITS)
+
     def _form(self, inputs: Inputs, degree: int | None = None) -> Units:
         return Units(inputs, self.hidden)
 
@@ -141,10 +157,7 @@ class Network(_Model):
         return TiedUnits(inputs, self.hidden)
 
 
-Model: TypeAlias = Linear | Wiener | Hammerstein | Sandwich | Network
-
-
 def check_model(model: object) -> None:
     """Refuse anything but a model."""
-    if not isinstance(model, _Model):
+    if not isinstance(model, Model):
         raise TypeError(f"model must be one such as Wiener(4) or Network(4, 6), not {model!r}.")

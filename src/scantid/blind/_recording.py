@@ -65,6 +65,10 @@ class Recording:
         samples = (samples.astype(np.float64) - centre) / scale
         return Recording(samples, self.source, self.taps, self._team, core)
 
+    def holding(self, samples: Floats) -> Recording:
+        """Other samples, in the same windows."""
+        return Recording(samples, self.source, self.taps, self._team, self.core)
+
     def expect(self, means: Floats, noises: Floats) -> Expectation:
         """The E step for each row of branch means."""
         trellis, size = self._trellis(means, noises), kernel.HEAD_SIZE + 2 * self.branches

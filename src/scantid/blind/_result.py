@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from scantid._errors import warn
 from scantid._saved import Saveable
-from scantid.blind._channels import BlockChannel, Channel
+from scantid.blind._channels import Channel
 from scantid.blind._decisions import Decisions
 from scantid.blind._detection import decisions
 from scantid.blind._models import Model
@@ -92,9 +92,7 @@ class ChannelFit(Saveable):
         """
         known = self.source, self.channel, self.channel.taps, self.noise_scale
         reason = None if self.trusted else "the fit was not trusted"
-        return decisions(
-            received, *known, method, workers, progress, reason, strict=self.loglik is not None
-        )
+        return decisions(received, *known, method, workers, progress, reason)
 
     def plot(self) -> Figure:
         """Draw the filter, the curve and the learning curve. It needs matplotlib.
@@ -116,14 +114,7 @@ class ChannelFit(Saveable):
         """
         rows: dict[str, Any] = {"model": self.model, "trusted": "yes" if self.trusted else "NO"}
         rows |= {"noise scale": self.noise_scale, "log-likelihood": self.loglik}
-        rows |= {"cumulant misfit": self.cumulant_misfit} | vars(self.channel)
-        if isinstance(self.channel, BlockChannel):
-            for name in ("front", "back"):
-                rows |= {name: None} if np.array_equal(rows[name], [1]) else {}
-            if rows["front"] is None or rows["back"] is None:
-                rows |= {"weights": self.channel.weights, "front": None, "back": None}
-            if self.channel.coefficients.tolist() == [0, 1]:
-                rows |= {"coefficients": None, "domain": None}
+        rows |= {"cumulant misfit": self.cumulant_misfit} | self.channel._parameters()
         return "\n".join(
             f"{name:<21}{_shown(value)}" for name, value in rows.items() if value is not None
         )

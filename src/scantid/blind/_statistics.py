@@ -13,7 +13,7 @@ import numpy as np
 
 from scantid._arrays import Array, Floats, Integers
 from scantid._team import Team
-from scantid.blind._forms import Cascade, Form
+from scantid.blind._forms import Form
 from scantid.blind._inputs import Inputs
 from scantid.blind._sources import Source
 from scantid.cumulants._estimation import batch_estimates
@@ -94,7 +94,7 @@ def of_filters(filters: Floats, times: Integers) -> tuple[Floats, Floats]:
 
 def modelled(form: Form, parameters: Floats, points: Points) -> tuple[Floats, Floats]:
     """A model's true cumulants without noise, (starts, Q), and their Jacobian (starts, P, Q)."""
-    if isinstance(form, Cascade) and form.front == form.degree == 1:
+    if form.is_linear:
         return _of_linear(form, parameters, points)
     rows = max(1, (1 << 21) // (len(points.powers) * len(form.inputs.chances)))
     if len(parameters) > rows:
@@ -117,7 +117,7 @@ def modelled(form: Form, parameters: Floats, points: Points) -> tuple[Floats, Fl
     return np.column_stack([mean, moments]), np.concatenate([shift[..., None], slopes], axis=2)
 
 
-def _of_linear(form: Cascade, parameters: Floats, points: Points) -> tuple[Floats, Floats]:
+def _of_linear(form: Form, parameters: Floats, points: Points) -> tuple[Floats, Floats]:
     """The closed form. The filter is back * gain, with gain = sign(front) * coefficient."""
     sign, back, kappa = np.sign(parameters[:, :1]), parameters[:, 1:-2], form.inputs.cumulants()
     gain = sign * parameters[:, -2:-1]

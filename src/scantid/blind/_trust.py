@@ -7,8 +7,8 @@ import math
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from scantid._arrays import Floats
-from scantid._kernels.trellis import FORECAST, MAP
+from scantid._arrays import Floats, Integers
+from scantid._kernels.trellis import FORECAST, MAP, VITERBI
 from scantid._linalg import definite
 from scantid.blind._baum_welch import free_tables
 from scantid.blind._recording import Recording
@@ -24,7 +24,8 @@ def doubt(
     Freeing the branch means for `steps` iterations shows a model of the wrong shape. A
     caller that has `decided` the symbols has judged them too.
     """
-    if not decided and (reason := doubt_in_decisions(part, *part.decide(means, noise, MAP)[2:])):
+    wrong, wild = (0.0, 0.0) if decided else part.decide(means, noise, MAP)[2:]
+    if reason := doubt_in_decisions(part, wrong, wild):
         return reason
     weights = part.expect(means[None], np.array([noise])).weights[0]
     if (stray := 1 - weights.sum() / len(part)) > 0.01 + 4 / len(part):
@@ -37,11 +38,13 @@ def doubt(
     shares = weights.reshape(len(part.source.levels), -1).sum(axis=1) / weights.sum() + 1e-12
     if shares @ np.log(shares / part.source.probabilities) > 0.01 + 2 * len(shares) / len(part):
         return "the levels do not occur as often as the source says"
-    if steps and len(part) >= 8 * part.branches + 200:  # fewer samples would be overfitted
+    if len(part) >= 8 * part.branches + 200:  # fewer samples would be overfitted
         history = free_tables(part, means[None], np.array([noise]), steps + 1).history[0]
         chance = -math.log1p(-(part.branches + 4 * math.sqrt(2 * part.branches)) / len(part)) / 2
         if (gain := history[0] - history[-1] - chance) > 0.012:
             return f"another channel or noise level fits better by {gain:.3f} nats a symbol"
+    if wrong > 0.002 and _hides_levels(part, means, noise):
+        return "its noise is far flatter than a Gaussian, as when the source has more levels"
     return None
 
 
@@ -52,6 +55,25 @@ def doubt_in_decisions(recording: Recording, wrong: float, wild: float) -> str |
     if wrong > 0.4 * (1 - recording.source.probabilities.max()):
         return f"it expects {wrong:.0%} of the symbols to be wrong"
     return None
+
+
+def _hides_levels(part: Recording, means: Floats, noise: float) -> bool:
+    """Whether the residuals have a lower kurtosis than in a record drawn from the channel."""
+    rng, source, taps = np.random.default_rng(0), part.source, part.taps
+    powers = len(source.levels) ** np.arange(taps)[::-1]
+
+    def outputs(codes: Integers) -> Floats:
+        return means[np.convolve(codes, powers)[: len(codes)]]
+
+    def kurtosis(record: Recording) -> float:
+        codes = source.levels.searchsorted(record.decide(means, noise, VITERBI)[0])
+        misses = (record.samples - outputs(codes)).reshape(-1, record.core)[:, 2 * taps :]
+        squares = misses[np.abs(misses) < 5 * noise] ** 2
+        return float(np.mean(squares**2) / np.mean(squares) ** 2) if squares.any() else 3.0
+
+    drawn = outputs(rng.choice(len(source.levels), len(part), p=source.probabilities))
+    expected = kurtosis(part.holding(rng.normal(drawn, noise)))
+    return kurtosis(part) < expected * (0.95 - 8 / math.sqrt(len(part)))
 
 
 def _unexplained(part: Recording, forecasts: Floats, reach: float) -> float:

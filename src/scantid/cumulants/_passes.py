@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from scantid._arrays import Array, Floats, Integers
-from scantid._blocks import Record, check_finite, cut, first_row
+from scantid._blocks import Record, check_finite, cut, first_row, grouped
 from scantid._kernels.moments import Signal, cost, offsets
 from scantid._team import Team
 from scantid.cumulants._batches import Batches
@@ -93,14 +93,13 @@ class Passes:
     ) -> Floats:
         """Add each run's sums to the column of the batch that owns it."""
         most = min(MOST_KEPT // 4 // size, (1 << 20) // int(np.diff(runs).max()))
-        groups = cut(0, len(runs), work / len(runs), most=max(most, 1), multiple=1).tolist()
         sums, due = np.zeros((size, owners[-1] + 1)), iter(owners.tolist())
 
         def take(rows: Floats) -> None:
             for row in rows:
                 sums[:, next(due)] += row
 
-        blocks = [runs[first:last] for first, last in groups]
+        blocks = grouped(runs, work, most)
         with np.errstate(invalid="ignore", over="ignore"):
             self._record.run(self._team, task, blocks, take, self.region, size, *arguments)
             if not math.isfinite(sums.sum()):

@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from scantid._arrays import Array, Floats, Integers, as_vector
-from scantid._blocks import Record, cut, first_row, probe, spread
+from scantid._blocks import Record, first_row, grouped, probe, spread
 from scantid._kernels import likelihood as kernel
 from scantid._kernels.tiles import Columns
 from scantid._lags import Lags
@@ -233,16 +233,11 @@ class Sample:
 
     def _blocks(self, cost: float) -> Any:
         if cost not in self._plans:
-            if self.is_whole:
-                blocks = list(
-                    self._record.cut(self.source.first, self.source.stop, cost, least=512)
-                )
-            else:
-                groups = cut(
-                    0, len(self._runs), cost * self.rows / len(self._runs), multiple=1
-                ).tolist()
-                blocks = [self._runs[start:stop] for start, stop in groups]
-            self._plans[cost] = blocks
+            self._plans[cost] = (
+                list(self._record.cut(self.source.first, self.source.stop, cost, least=512))
+                if self.is_whole
+                else grouped(self._runs, cost * self.rows)
+            )
         return self._plans[cost]
 
 
