@@ -4,16 +4,28 @@ The last column divides by the machine's floor for that shape: the larger of rea
 once and, at dgemm's rate, the multiply-adds that the answer needs.
 """
 
+import contextlib
+import io
+import itertools
+import tempfile
 import time
 import warnings
+from functools import partial
 
 import numpy as np
 
-from scantid import blind, cumulants, lags
+import scantid
+from scantid import blind, cli, cumulants, lags
 from scantid import quantized as qz
 from scantid._kernels import isa
 
 RNG = np.random.default_rng(0)
+COMMANDS = [
+    "fit --input u --output bit --taps 11 --one-means above",
+    "cumulants --column x --max-lag 11",
+    "identify --column x --source pam4 --model wiener --taps 3",
+    "equalize --column x --source pam4",
+]
 
 
 def seconds(call):
@@ -49,6 +61,45 @@ def fit_case(name, n, p, true=None, asked=None, layout=None, **options):
         n * (p * p / 2 + 6 * p + 150),
         size,
     )
+
+
+def results_and_commands(u, bits, sensor, received, source):
+    fit, likelihood = qz.fit(lags(u, 11), bits, sensor), qz.Likelihood(lags(u, 11), bits, sensor)
+    show("predict_proba, N = 3,000,000", lambda: fit.predict_proba(lags(u, 11)), size=16 * len(u))
+    for name in ("value", "score", "hessian", "fisher"):
+        show(f"Likelihood.{name}", partial(getattr(likelihood, name), fit.theta), 150 * len(u))
+    show("select_taps up to 23", lambda: qz.select_taps(u, bits, sensor, 23), 550 * len(u))
+    show("of_fir, 300 taps, max_lag 41", lambda: cumulants.of_fir(u[:300], 4, 41))
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        show("save and load", lambda: (fit.save("fit.json"), scantid.load("fit.json")))
+        table = np.c_[u[:300_007], bits[:300_007], np.resize(received, 300_007)]
+        np.savetxt("a.csv", table, ["%.5f", "%d", "%.5f"], ",", header="u,bit,x", comments="")
+        np.savez("a.npz", u=table[:, 0], bit=table[:, 1], x=table[:, 2])
+        for file, command in itertools.product(["a.csv", "a.npz"], COMMANDS):
+            name, *options = command.split()
+            show(f"scantid {name} {file}, N = 300,007", partial(quietly, [name, file, *options]))
+
+
+def quietly(arguments):
+    with contextlib.redirect_stdout(io.StringIO()):
+        assert cli.main(arguments) == 0
+
+
+def long_records():
+    u = RNG.integers(-100, 100, 100_000_007, np.int8)
+    sensor, source = qz.Comparator("above", 0.3, 1.0, 0.05), blind.pam(2)
+    bits = qz.simulate(lags(u, 3), [0.01, 0.02, -0.01], sensor, rng=RNG)
+    signs = np.where(u[:20_000_003] < 0, -1, 1)
+    received = lags(signs, 3) @ [1, 0.4, 0.2] + u[::-1][: len(signs)] / 300
+    known = {"channel": lambda w: w @ [1, 0.4, 0.2], "taps": 3, "noise_scale": 0.2}
+    for name, call, products in [
+        ("fit, N = 1e8, p = 3", partial(qz.fit, lags(u, 3), bits, sensor), 173 * len(u)),
+        ("estimate, N = 1e8, max_lag 5", partial(cumulants.estimate, u, 4, 5), 56 * len(u)),
+        ("detect, N = 2e7", partial(blind.detect, received, source, **known), 80 * len(signs)),
+        ("equalize, N = 2e7", partial(blind.equalize, received, source), 150 * len(signs)),
+    ]:
+        for workers in (1, 2):
+            show(f"{name}, workers={workers}", partial(call, workers=workers), products)
 
 
 def main():
@@ -160,6 +211,8 @@ def main():
     show("equalize, N = 30,011", lambda: blind.equalize(received, source))
     decided = blind.equalize(received, source).symbols
     show("error_rate, N = 30,011", lambda: blind.error_rate(decided, decided, source))
+    results_and_commands(u, bits, sensor, received, source)
+    long_records()
     for name in isa.supported():
         isa.cap(name)
         fit_case(name, 500_009, 11)

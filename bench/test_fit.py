@@ -61,13 +61,10 @@ def test_fit_and_peers(measure, n, p, who):
         call = lambda: qz.fit(matrix, data.bits, PLAIN)  # noqa: E731
         assert measure(group, f"scantid, {who}", call, data.error()) < 1e-6
     elif who == "flips":
+        prior = None if n == N else qz.Ridge(2)  # a short record cannot tell flips from noise
         bits, unknown = data.read(qz.Comparator("above", 0.3, 1.0, 0.1)), qz.Comparator("above")
-        if n == N:
-            measure(
-                group,
-                "scantid, lags, 10% flips, all unknown",
-                lambda: qz.fit(data.lags, bits, unknown),
-            )
+        name = "scantid, lags, 10% flips, all unknown"
+        measure(group, name, lambda: qz.fit(data.lags, bits, unknown, prior=prior))
     else:
         peer = (PROBIT | LOGISTIC)[who]
         assert (

@@ -57,7 +57,9 @@ def on_disk(tmp_path_factory):
         path.unlink()
 
 
-@pytest.mark.parametrize("n", ["1e7", "1e8", "1e9", "1e9, cold cache", "1e7, one worker"])
+@pytest.mark.parametrize(
+    "n", ["1e7", "1e8", "1e9", "1e9, cold cache", "1e7, one worker", "1e8, one worker"]
+)
 @pytest.mark.parametrize("name", CALLS)
 def test_time_per_sample(measure, on_disk, name, n):
     count = int(float(n[:3]))

@@ -191,6 +191,8 @@ typedef struct {
     X(void, slice,                                                                               \
       (const st_slicer *slicer, const double *output, const double *weight, double *miss,        \
        double *choice, ptrdiff_t n, st_slicer_sums *sums))                                       \
+    /* Replace up to ST_TILE values by the noise's distribution function at them. */             \
+    X(void, distribution, (double *x, int logistic, ptrdiff_t n))                                \
     X(void, link,                                                                                \
       (const st_link *link, st_order order, const st_rows *rows, ptrdiff_t n,                    \
        st_link_sums *sums))

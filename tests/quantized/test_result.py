@@ -7,6 +7,7 @@ from scipy import signal, stats
 
 from scantid import lags
 from scantid import quantized as qz
+from scantid._kernels.likelihood import distribute
 
 STATED = qz.Comparator("above", 0.5, 0.8, 0.1)
 SENSORS = [
@@ -24,6 +25,14 @@ def test_simulated_readings_have_the_models_frequencies(sensor):
     readings = qz.simulate(levels.repeat(20_000), [1], sensor, rng=3).reshape(3, -1)
     for row, chances in zip(readings, ref.chances(levels, sensor)[0], strict=True):
         assert stats.chisquare(np.bincount(row), 20_000 * chances).pvalue > 1e-4
+
+
+@pytest.mark.parametrize(("logistic", "law"), [(False, stats.norm), (True, stats.logistic)])
+def test_the_noises_distribution_matches_scipys(isa, logistic, law):
+    x = np.append(np.linspace(-35, 35, 1001), [np.nan, np.inf, -np.inf, 1e200, -1e200])
+    expected = law.cdf(x)
+    distribute(x, logistic)
+    assert_allclose(x, expected, rtol=1e-12)
 
 
 def test_a_seed_fixes_the_simulation(rng):

@@ -14,6 +14,8 @@ CURVE_SHAPE: tuple[int, int]
 HEAD_SIZE: int
 BIN_COUNT: int
 
+def distribute(x: Floats, logistic: bool) -> None: ...
+
 class Link:
     def __init__(
         self,

@@ -6,7 +6,7 @@ score (d), the information matrix (d by d, from ST_HESSIAN on) and the batch sco
 """
 
 from libc.stdlib cimport calloc, free
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from scantid._kernels.isa cimport *
 from scantid._kernels.tiles cimport *
@@ -171,6 +171,20 @@ cdef int add_likelihood(const Record *record, Spans spans, Bins bins, st_link li
             for j in range(i):
                 information[j * d + i] = information[i * d + j]
     return 0
+
+
+def distribute(double[::1] x, bint logistic):
+    """Replace each x by the chance that the noise lies below it."""
+    cdef double tile[ST_TILE]
+    cdef Py_ssize_t n, done = 0
+    memset(tile, 0, sizeof(tile))
+    with nogil:
+        while done < x.shape[0]:
+            n = min(<Py_ssize_t>ST_TILE, x.shape[0] - done)
+            memcpy(tile, &x[done], n * sizeof(double))
+            kernels().distribution(tile, logistic, padded(n))
+            memcpy(&x[done], tile, n * sizeof(double))
+            done += n
 
 
 cdef class Link:

@@ -10,7 +10,9 @@ import numpy as np
 from scantid._arrays import Floats, as_number
 from scantid._lags import as_regressors
 from scantid._saved import Saveable
-from scantid.quantized._sensors import Sensor, wire
+from scantid._team import Team
+from scantid.quantized._forward import chances
+from scantid.quantized._sensors import Sensor
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -101,13 +103,17 @@ class Fit(Saveable):
         """
         return self.theta[:, None] + self.stderr[:, None] * _quantiles(level)
 
-    def predict_proba(self, regressors: Any) -> Floats:
+    def predict_proba(
+        self, regressors: Any, *, workers: int | None = None, progress: bool = False
+    ) -> Floats:
         """The chance of reading 1 or, for a `Quantizer`, of each code.
 
         Parameters
         ----------
         regressors : Lags, array_like of shape (N, p), or DataFrame
             With `lags`, the past is taken as zero.
+        workers, progress
+            As for `fit`.
 
         Returns
         -------
@@ -132,8 +138,8 @@ class Fit(Saveable):
             raise ValueError(
                 f"regressors has {matrix.inputs} inputs, but the fit has {len(self.inputs)}."
             )
-        wire(self.sensor, len(matrix))
-        return self.sensor._chances(matrix @ self.theta)
+        with Team(workers, progress) as team:
+            return chances(matrix, self.theta, self.sensor, team)
 
     def to_dlti(self, dt: float = 1.0) -> StateSpace[Any, Any, Any]:
         """The filter, with its delay, as a SciPy system in state-space form.

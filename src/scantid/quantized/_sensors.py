@@ -173,12 +173,11 @@ class Comparator(Sensor):
 
     def _chances(self, output: Floats) -> Floats:
         """The chance of reading 1."""
-        from scipy.special import expit, ndtr
-
         x = (output - self.threshold) / self.noise_scale
-        law, side = expit if self.noise == "logistic" else ndtr, 1 - 2 * (self.one_means == "below")
         zero_to_one, one_to_zero = self._flips._chances(x)
-        return np.asarray(zero_to_one + (1 - zero_to_one - one_to_zero) * law(side * x))
+        ones = x * (-1 if self.one_means == "below" else 1)
+        kernel.distribute(ones, self.noise == "logistic")
+        return np.asarray(zero_to_one + (1 - zero_to_one - one_to_zero) * ones)
 
     def _codes_at(self, x: Floats, flips: Floats) -> Floats:
         ones = replace(
@@ -247,9 +246,8 @@ class Quantizer(Sensor):
 
     def _chances(self, output: Floats) -> Floats:
         """The chance of each code."""
-        from scipy.special import ndtr
-
-        below = ndtr((self.edges - output[:, None]) / self.noise_scale)
+        below = (self.edges - output[:, None]) / self.noise_scale
+        kernel.distribute(below.reshape(-1), False)
         true, glitch = np.diff(below, prepend=0, append=1), np.asarray(self.flips)[..., None]
         return np.asarray(true * (1 - glitch) + (1 - true) * glitch / len(self.edges))
 
