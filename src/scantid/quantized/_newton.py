@@ -65,12 +65,12 @@ def climb(
 ) -> Ascent | None:
     """Climb from z, if it is a valid point, until the distance left is under `tol`.
 
-    Steps reuse a subsample's `curvature`, or a dear one of their own, for as long as they shrink
-    fast. The pass that is likely to be the last one takes the covariance along.
+    Steps reuse a subsample's `curvature`, or the first Hessian, for as long as they shrink fast.
+    The pass that is likely to be the last one takes the covariance along.
     """
     distance = objective.coordinates.distance
     thrifty = curvature is not None or objective.sample.gram_is_dear
-    exact = curvature is None or objective.sample.gram_is_cheap
+    exact = curvature is None or objective.hessian_pays
     point = objective.at(z, HESSIAN if exact else SCORE)
     if point is None:
         return None

@@ -43,6 +43,13 @@ class Objective:
     def __post_init__(self) -> None:
         self._link = self.coordinates.wiring.link()
 
+    @property
+    def hessian_pays(self) -> bool:
+        """Whether one exact step is likely to beat two on a subsample's curvature."""
+        if self.coordinates.size > self.coordinates.linear:  # rates are far from quadratic
+            return False
+        return self.sample.cost(kernel.HESSIAN) < 1.8 * self.sample.cost(kernel.SCORE)
+
     def at(self, z: Floats, order: int, *, final: bool = False) -> Point | None:
         """Evaluate up to `order`; None where the sensor makes no sense or the sums overflow.
 

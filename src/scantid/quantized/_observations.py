@@ -151,11 +151,6 @@ class Sample:
         """That of the rows which the last pass could use."""
         self._plans: dict[float, Any] = {}
 
-    @property
-    def gram_is_cheap(self) -> bool:
-        """Whether a Hessian pass takes less than two passes for the score."""
-        return self.cost(kernel.HESSIAN) < 1.8 * self.cost(kernel.SCORE)
-
     def part(self, rows: int) -> Sample | None:
         """About `rows` rows in runs from all over the record, unless too many to copy."""
         source, record = self.source, self._record

@@ -26,7 +26,7 @@ def stages(whole: Objective) -> Iterator[Objective]:
     size = whole.coordinates.size
     smallest = max(2048, 48 * size) * (1 if size == whole.coordinates.linear else 3)
     sizes, rows = [], sample.rows // GROWTH
-    if sample.gram_is_cheap:
+    if whole.hessian_pays:
         rows = max(rows, min(sample.rows // 8, CLOSE_ENOUGH))
     while rows > 4 * smallest:
         sizes.append(rows)
