@@ -243,13 +243,26 @@ def test_qpsk_from_its_angles_is_square_qam(rng):
     assert blind.error_rate(blind.equalize(received, source).symbols[20:-20], sent, source) == 0
 
 
-@pytest.mark.parametrize(("lags", "taps"), [((5, 9), 101), ((28, 31), 31)])
-@pytest.mark.parametrize("levels", [[-3, -1, 1, 3], [3, 1, -3, -1]], ids=["binary", "gray"])
-def test_a_standard_test_pattern_is_decided_and_trusted(rng, lags, taps, levels):
+def pattern(lags, levels):
     bits = [1] * lags[-1]
     while len(bits) < 40_000:
         bits.append(bits[-lags[0]] ^ bits[-lags[1]])
-    sent = np.take(levels, np.reshape(bits, (-1, 2)) @ [2, 1])
+    return np.take(levels, np.reshape(bits, (-1, 2)) @ [2, 1])
+
+
+@pytest.mark.filterwarnings("ignore::scantid.FitWarning")
+@pytest.mark.parametrize("taps", [41, 51, 61])
+def test_a_filter_that_learns_a_short_pattern_wrongly_is_not_trusted(rng, taps):
+    sent = pattern((6, 7), [-3, -1, 3, 1])
+    received = rng.normal(np.convolve(sent, [0, 1, 0.34, 0.31, -0.13], "same"), 0.12)
+    found = blind.equalize(received, PAM, taps=taps)
+    assert not found.trusted or blind.error_rate(found.symbols, sent, PAM) < 0.003
+
+
+@pytest.mark.parametrize(("lags", "taps"), [((5, 9), 101), ((28, 31), 31)])
+@pytest.mark.parametrize("levels", [[-3, -1, 1, 3], [3, 1, -3, -1]], ids=["binary", "gray"])
+def test_a_standard_test_pattern_is_decided_and_trusted(rng, lags, taps, levels):
+    sent = pattern(lags, levels)
     received = rng.normal(np.convolve(sent, [0.2, 1, 0.35, -0.15], "same"), 0.08)
     found = blind.equalize(received, PAM, taps=taps)
     assert found.trusted

@@ -56,6 +56,11 @@ FORMS = {
     "dates": with_times(f"01/02/2024 12:00:0{k}" for k in range(10)),
     "coarse clock": with_times(k // 2 for k in range(10)),
     "days": with_times(f"2024-01-0{1 + k // 7}" for k in range(10)).replace("time", "Date"),
+    "days of any form": with_times(f"{k + 8:02}/01/20" for k in range(10)).replace("time", "Date"),
+    "hours past midnight": with_times(f"{(k + 20) % 24:02}:00" for k in range(10)),
+    "noon each day": with_times(f"2024-01-1{k},12:00:00" for k in range(10)).replace(
+        "time", "Date,Time"
+    ),
     "temperature": TEXT.replace("time", "T_in").replace("0.4,", "9.9,"),
 }
 
@@ -100,6 +105,19 @@ def test_a_column_is_found_without_a_plain_name(read, content, options):
         ("Capture 1\n1,3\n3,1\n-1,3\n1,1\n", "one number or two"),
         ("u,x\n1,2\n3,5,,1\n2,2\n1,4\n", "Line 3 has 4 cells"),
         (with_times([0] * 10), "uneven"),
+        (
+            with_times(f"2024-01-0{9 - k // 5},0{k % 5}:00" for k in range(10)).replace(
+                "time", "Date,Time"
+            ),
+            "backwards",
+        ),
+        (
+            with_times(f"2024-01-0{1 + k // 5} 0{k}:00" for k in range(10)).replace(
+                "time", "Date (UTC)"
+            ),
+            "uneven",
+        ),
+        ("x\n" + "".join(f"{x}\n" for x in X) + "\n5.63\n0.563\n-3.5\n4.5\n", "holds the sum"),
         ("day,x\n" + "".join(f"Mon,{x}\n" for x in X) + "Total,5.625\n", "Line 12 holds 'Total'"),
         ("x\n" + "".join(f"{x}\n" for x in X) + "5.63\n", "line 12, the column 'x' holds the sum"),
         (

@@ -116,3 +116,13 @@ def test_a_fit_keeps_its_own_copy_of_a_read_only_view(rng):
     fit = qz.fit(lags(u, 3), bits, sensor)
     thresholds[:] = 0
     assert fit.sensor.threshold.tolist() == kept.tolist()
+
+
+def test_a_tiny_flip_rate_is_not_held_near_zero_by_fishers_matrix():
+    rng = np.random.default_rng(74)
+    u = rng.standard_t(3, 60_000)
+    bits = np.convolve(u, [1.5, -0.8, 0.5])[:-2] + rng.standard_normal(len(u)) > 0.4
+    found, exact = (qz.fit(lags(u, 3), bits, qz.Comparator("above"), tol=t) for t in (1e-6, 1e-11))
+    assert exact.sensor.flips > 1e-6
+    assert_allclose(found.sensor.flips, exact.sensor.flips, rtol=0.05)
+    assert_allclose(found.theta, exact.theta, atol=1e-6)

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from functools import reduce
+from operator import xor
+
 import numpy as np
 
 from scantid._arrays import Floats, Integers
 from scantid._blocks import spread
-from scantid.blind._equalizer import EYE, ROWS, Passes
+from scantid.blind._equalizer import DOUBT, EYE, ROWS, Passes
 
 LEAST_EYE = 0.2
 PROBE = 16_384  # decisions whose frequencies and correlations are tested
@@ -37,25 +40,28 @@ def doubt(passes: Passes, symbols: Floats, heads: Floats) -> str | None:
         if np.any(np.abs(shares - source.probabilities) > room):
             return "the levels do not occur as often as the source says"
     reach = max(32, passes.shape.taps // passes.shape.samples_per_symbol)
-    largest = _correlation(probe - source._cumulants()[0], reach)
-    if largest > 0.06 + 4 / np.sqrt(probe.shape[1]) and not (
-        largest < 0.95 and _is_test_pattern(source.levels.searchsorted(probe))
-    ):
+    stretches = source.levels.searchsorted(probe[:, : probe.shape[1] // 16 * 16])
+    wrong = _pattern_errors(stretches.reshape(len(probe), 16, -1))
+    if wrong is not None and wrong > 3 * heads[..., DOUBT].sum() / rows.sum() + 0.002:
+        return f"they follow a test pattern, but {wrong:.1%} of them break it"
+    most = 0.06 + 4 / np.sqrt(probe.shape[1]) if wrong is None else 0.95
+    if _correlation(probe - source._cumulants()[0], reach) > most:
         return "the decisions are correlated, as for a tone, coded data or the wrong alphabet"
     return None
 
 
-def _is_test_pattern(codes: Integers) -> bool:
-    """Whether every bit of the levels' numbers follows one standard recurrence, bar a few errors.
+def _pattern_errors(codes: Integers) -> float | None:
+    """About the share of errors, if every bit of the levels' numbers follows one recurrence.
 
-    Gray coding, inversion and taking two or four bits to a symbol all keep the recurrence.
+    `codes` has stretches for each rail. Gray coding, inversion and taking two or four bits to a
+    symbol all keep a standard pattern's recurrence.
     """
-    bits = codes >> np.arange(int(codes.max()).bit_length())[:, None, None] & 1
-    for lags in PATTERNS if bits.size and codes.shape[1] > 200 else []:
-        parities = sum(bits[..., lags[-1] - lag : -lag or None] for lag in (0, *lags)) % 2
-        if np.all(np.abs(np.mean(parities, axis=-1) - 0.5) > 0.4):
-            return True
-    return False
+    bits = (codes >> np.arange(int(codes.max()).bit_length())[:, None, None, None] & 1).astype(bool)
+    for lags in PATTERNS if bits.size and codes.shape[2] > 60 else []:
+        parities = reduce(xor, (bits[..., lags[-1] - lag : -lag or None] for lag in (0, *lags)))
+        if (broken := 0.5 - np.abs(parities.mean(axis=(2, 3)) - 0.5).min()) < 0.3:
+            return float(broken / (1 + len(lags)))
+    return None
 
 
 def _correlation(rails: Floats, reach: int) -> float:

@@ -44,7 +44,7 @@ def doubt(
         if (gain := history[0] - history[-1] - chance) > 0.012:
             return f"another channel or noise level fits better by {gain:.3f} nats a symbol"
     if wrong > 0.002 and _hides_levels(part, means, noise):
-        return "its noise is far flatter than a Gaussian, as when the source has more levels"
+        return "its noise is too flat, as with more levels than stated, crosstalk or a coarse ADC"
     return None
 
 

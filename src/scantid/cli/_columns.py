@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from scantid.cli._times import is_time, key
+from scantid.cli._times import is_date, is_time, key
 
 Wanted = Sequence[str] | str | None  # several columns, or one signal
 
@@ -35,7 +35,9 @@ def _find(wanted: str | None, headers: Sequence[Sequence[str]], numeric: Sequenc
     if not numeric:
         raise ValueError("There is no column of numbers.")
     if wanted is None:
-        others = [place for place in numeric if not is_time(names[place])] or list(numeric)
+        others = [
+            place for place in numeric if not (is_time(names[place]) or is_date(names[place]))
+        ] or list(numeric)
         if len(others) > 1:
             raise ValueError(f"Choose a column with --column: {shown}.")
         return others[0]

@@ -18,7 +18,7 @@ import numpy as np
 from scantid._arrays import Array
 from scantid._team import Team
 from scantid.cli._columns import Wanted, find_all
-from scantid.cli._times import check_even, time_among
+from scantid.cli._times import check_even, is_time
 
 
 @contextmanager
@@ -30,7 +30,7 @@ def open_file(options: argparse.Namespace, wanted: Wanted) -> Iterator[list[Arra
     with ExitStack() as files:
         try:
             if suffix in LOADERS:
-                columns, time = _from_variables(_load(path, suffix), wanted)
+                columns, times = _from_variables(_load(path, suffix), wanted)
             else:
                 from scantid.cli._table import Table
 
@@ -41,8 +41,8 @@ def open_file(options: argparse.Namespace, wanted: Wanted) -> Iterator[list[Arra
                 table = Table(seekable, options.decimal, options.skip_lines)
                 line_of = table.line_of
                 with Team(options.workers) as team:
-                    columns, time = table.read(wanted, team, with_time=not options.ignore_time)
-            if time and not options.ignore_time:
+                    columns, times = table.read(wanted, team, with_time=not options.ignore_time)
+            for time in [] if options.ignore_time else times:
                 check_even(*time, passed_over=wanted is None)
             yield columns
         except (ValueError, TypeError) as error:
@@ -129,7 +129,7 @@ def _load(path: str, suffix: str) -> dict[str, Any]:
 
 def _from_variables(
     variables: Mapping[str, Any], wanted: Wanted
-) -> tuple[list[Array], tuple[str, Array] | None]:
+) -> tuple[list[Array], list[tuple[str, Array]]]:
     columns: dict[str, Array] = {}
     for name, array in variables.items():
         if not isinstance(array, np.ndarray) or array.size < 2:
@@ -153,8 +153,9 @@ def _from_variables(
                 f"{names[place]} has {len(arrays[place])} samples, but {names[places[0]]} has "
                 f"{len(arrays[places[0]])}."
             )
-    alike = [i for i, array in enumerate(arrays) if len(array) == len(arrays[places[0]])]
     times = [
-        (names[i], arrays[i]) for i in time_among(names, [i for i in alike if i not in places])
+        (name, array)
+        for i, (name, array) in enumerate(columns.items())
+        if is_time(name) and i not in places and len(array) == len(arrays[places[0]])
     ]
-    return [arrays[place] for place in places], times[0] if times else None
+    return [arrays[place] for place in places], times[:1]

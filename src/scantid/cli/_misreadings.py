@@ -50,12 +50,12 @@ def summary_row(values: Array, after_gap: int | None) -> tuple[int, str] | None:
 
     By chance that is rare for a sum outside the column's range, or in the row `after_gap`.
     """
-    for row in range(max(len(values) - 3, 8), len(values)):
+    for row in range(max(len(values) - 8, 8), len(values)):
         last, head = float(values[row]), values[: min(row, 1000)]
         if row != after_gap and not (last < np.nanmin(head) or last > np.nanmax(head)):
             continue
         above = values[:row][~np.isnan(values[:row])].astype(np.float64)
-        if not len(above) or above.min() == above.max():
+        if np.count_nonzero(above) < 8 or above.min() == above.max():
             continue
         outside = not above.min() <= last <= above.max()
         if (outside or row == after_gap) and abs(above.sum() - last) < 0.005 * abs(last):

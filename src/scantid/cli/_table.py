@@ -18,11 +18,11 @@ from charset_normalizer import from_bytes
 from scantid._arrays import Array
 from scantid._errors import warn
 from scantid._team import Team
-from scantid.cli._cells import as_numbers, as_seconds
+from scantid.cli._cells import as_numbers, as_times
 from scantid.cli._columns import Wanted, find_all
 from scantid.cli._layout import MISSING, SPACES, find_layout, is_comment, split
 from scantid.cli._misreadings import SUMMARY, may_be_grouped, summary_row, telling_rows
-from scantid.cli._times import time_among
+from scantid.cli._times import is_date, is_time
 
 HEAD = 1 << 16  # bytes in which the table must start
 PIECE = 1 << 22  # characters
@@ -59,22 +59,24 @@ class Table:
 
     def read(
         self, wanted: Wanted, team: Team, *, with_time: bool
-    ) -> tuple[list[Array], tuple[str, Array] | None]:
-        """The wanted columns, and the name and values of the time column if there is one."""
+    ) -> tuple[list[Array], list[tuple[str, Array]]]:
+        """The wanted columns, and the name and seconds of any time and date columns."""
         layout = self._layout
         places, names = find_all(wanted, layout.headers, layout.numeric), layout.headers[0]
-        times = time_among(names, [i for i in range(len(names)) if i not in places])[:with_time]
+        others = [i for i in range(len(names)) if i not in places and with_time]
+        times, dates = ([i for i in others if test(names[i])][:1] for test in (is_time, is_date))
         last = layout.steady[-1:] * (layout.separator == SPACES)  # it shows a short row
         with warnings.catch_warnings(action="ignore"):
-            frames = list(self._frames(sorted({*places, *times, *last}), team))
+            frames = list(self._frames(sorted({*places, *times, *dates, *last}), team))
             columns = {
                 i: as_numbers([frame[i] for frame in frames], names[i], layout.decimal)
                 for i in places
             }
-            seconds = [
-                (names[i], as_seconds([frame[i] for frame in frames], names[i], layout.decimal))
-                for i in times
-            ]
+            time, date = (
+                next(((names[i], [frame[i] for frame in frames]) for i in each), None)
+                for each in (times, dates)
+            )
+            seconds = as_times(time, date, layout.decimal)
             self._check_tail()
             for place in places:
                 self._check_column(place, columns[place])
@@ -84,7 +86,7 @@ class Table:
                 f"Line {layout.skip + 1 + inside[0]} is empty or a comment, one of {len(inside)} "
                 "such inside the table, and is skipped. Write NaN for a lost sample."
             )
-        return [columns[i] for i in places], seconds[0] if seconds else None
+        return [columns[i] for i in places], seconds
 
     def line_of(self, row: int) -> int:
         """The line, from 1, of a row of the columns that were read."""

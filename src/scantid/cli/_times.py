@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Sequence
 
 import numpy as np
 
 from scantid._arrays import Array
 
 TIME = re.compile(
-    r"((date|elapsed|relative|rel\.?|local|utc|unix)[ _]?)?"
-    r"(time(stamp)?|zeit|temps|tiempo|sec(ond)?s?)([\W_].*)?|t([\W_]+[mμun]?s(ec)?\W*)?"
+    r"((date|elapsed|relative|local|utc|unix)?[ _]?time(stamp)?"
+    r"|zeit|temps|tiempo|sec(ond)?s?)([\W_].*)?|t([\W_]+[mμun]?s(ec)?\W*)?"
 )
-DATE = re.compile(r"date|datum|fecha")
+DATE = re.compile(r"(date|datum|fecha)( ?[(\[].*)?")
+DAY = 86_400
 
 
 def key(name: str) -> str:
@@ -23,14 +23,13 @@ def key(name: str) -> str:
 
 
 def is_time(name: str) -> bool:
-    """Whether a column's name says that it holds the time or the date."""
-    return bool(TIME.fullmatch(key(name)) or DATE.fullmatch(key(name)))
+    """Whether a column's name says that it holds the time."""
+    return bool(TIME.fullmatch(key(name)))
 
 
-def time_among(names: Sequence[str], places: Sequence[int]) -> list[int]:
-    """The first of these columns that holds the time or, failing that, the date."""
-    found = [place for place in places if is_time(names[place])]
-    return sorted(found, key=lambda place: bool(DATE.fullmatch(key(names[place]))))[:1]
+def is_date(name: str) -> bool:
+    """Whether a column's name says that it holds the date."""
+    return bool(DATE.fullmatch(key(name)))
 
 
 def check_even(name: str, time: Array, *, passed_over: bool) -> None:
@@ -59,7 +58,7 @@ def check_even(name: str, time: Array, *, passed_over: bool) -> None:
         if passed_over:
             raise ValueError(f"{name!r} is not the time, so choose a column with --column.")
         return  # T, say, is a temperature
-    if DATE.fullmatch(key(name)) and least >= 0:
+    if is_date(name) and least >= 0 and not (known % DAY).any():
         return  # a day may hold any number of samples
     if most <= 0 > least:
         raise ValueError(f"The column {name!r} runs backwards. Sort the record oldest first.")

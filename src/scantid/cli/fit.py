@@ -48,7 +48,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--input", action="append", required=True, metavar="COL", help="repeat for several")
     add("--output", required=True, metavar="COL", help="the bits, or a quantizer's codes")
     add("--taps", type=count_or_auto, required=True, metavar="N|auto", help="for each input")
-    add("--max-taps", type=int, metavar="N", help="for --taps auto (default: as many as it takes)")
+    add(
+        "--max-taps",
+        type=int,
+        metavar="N",
+        help="for --taps auto (default: 32, doubled while it binds)",
+    )
     add("--delay", type=int, default=0, metavar="D", help="the lag of the first tap")
     add("--initial", choices=["unknown", "zero"], default="unknown", help="the input's past")
     add("--weights", metavar="COL", help="how many times each row counts")

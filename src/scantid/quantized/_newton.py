@@ -172,21 +172,37 @@ def _next_step(
     if point.order != HESSIAN:  # a corrected curvature hides the error along the last step
         ratio = max(ratio, 0.02)
     if point.order == FISHER and point.matrix is not None:
-        # Fisher's matrix of the whole record is the better curvature if it explains the last step.
         other, definite = objective.step(z, point.score, point.matrix)
-        score, unseen = before.score, 0.0
-        if before.order == HESSIAN and before.matrix is not None:
-            # The score's fall shows the curvature halfway, and so with the Hessian that at z.
-            score = 2 * score - point.score - before.matrix @ (z - before.z)
-            unseen = distance(other - step, z) / (distance(step, z) or 1) - 2 * newton
-        retraced = before.z + objective.step(before.z, score, point.matrix)[0]
-        miss = max(distance(retraced - z - other, z) / taken, unseen)
-        if definite and miss < ratio:
-            ascent.curvature = point.matrix
-            return other, True, miss
-        if distance(other, z) > 3 * distance(step, z):  # the subsample overstates a curvature
+        size = distance(step, z)
+        if definite and _alike(point.matrix, ascent.curvature):
+            # Fisher's matrix gives the better step if it explains the last one, and differs along
+            # this one by no more than the curvature is known to be out.
+            unexplained = distance(other - step, z) / (size or 1) - 2 * newton
+            miss = max(
+                distance(_retraced(objective, point, before) - other, z) / taken, unexplained
+            )
+            if miss < ratio:
+                ascent.curvature = ascent.curvature if before.order == HESSIAN else point.matrix
+                return other, True, miss
+        if distance(other, z) > 3 * size:  # the subsample overstates a curvature
             return step, concave, 1.0
     return step, concave, ratio
+
+
+def _alike(first: Floats, second: Floats) -> bool:
+    """Whether two curvatures agree roughly. Outliers and rates near 0 can set them far apart."""
+    pairs = zip(first.diagonal().tolist(), second.diagonal().tolist(), strict=True)
+    return all(0.8 * a < b < 1.25 * a for a, b in pairs)
+
+
+def _retraced(objective: Objective, point: Point, before: Point) -> Floats:
+    """Where the last step would have led with the point's own matrix, from the point."""
+    assert point.matrix is not None
+    score = before.score
+    if before.order == HESSIAN and before.matrix is not None:
+        # The score's fall shows the curvature halfway, and so with the Hessian that at the point.
+        score = 2 * score - point.score - before.matrix @ (point.z - before.z)
+    return before.z - point.z + objective.step(before.z, score, point.matrix)[0]
 
 
 def _line_search(
