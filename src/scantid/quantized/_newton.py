@@ -15,6 +15,7 @@ from scantid.quantized._objective import Objective, Point
 
 ROUNDING = 1e-13  # of a log-likelihood, relative to its size
 NEAR = 1e-4  # a covariance taken this close to the maximum serves for it
+BORROWED = 0.02  # the least error that is assumed of a curvature from another point or sample
 
 
 class Outcome(enum.Enum):
@@ -75,7 +76,7 @@ def climb(
     if point is None:
         return None
     ascent = Ascent([(z, point.value)], point.matrix if curvature is None else curvature)  # type: ignore[arg-type]
-    before, stalls = None, 0
+    before, stalls, earlier = None, 0, 0.0
     for _ in range(max_iter):
         if point.order == HESSIAN and point.matrix is not None:
             ascent.curvature = point.matrix
@@ -89,9 +90,12 @@ def climb(
         if before is None:
             ascent.first_gain = gain
             if curvature is not None and exact and not objective.sample.is_whole:
-                ratio = size  # Newton's own pace will do for a point that is only a start
+                ratio = size / 2  # Newton's own pace will do for a point that is only a start
 
-        shrink = _shrinkage(objective, point.z, step, before, ratio)
+        # On a borrowed curvature, one short step after a long one may be luck.
+        bound = max(ratio, earlier / 2) if point.order != HESSIAN and ratio >= BORROWED else ratio
+        earlier = ratio if before is not None and point.order != HESSIAN else 0.0
+        shrink = _shrinkage(objective, point.z, step, before, bound)
         left_little = size * shrink < tol and gain * shrink**2 < tol + tol**2 * height * len(z)
         if concave and ((shrink < 1 and left_little) or (size < tol and gain < 1e-20 * height)):
             ascent.path.append((point.z + step, point.value + gain / 2))
@@ -142,12 +146,12 @@ def _shrinkage(
     """A bound on the next step over this one."""
     linear = objective.coordinates.linear
     if before is None or linear == len(z):
-        return 3 * ratio
+        return 5 * ratio
     # Near 0, a rate's curvature changes as fast as the rate does.
     old, now, change = before.z[linear:], z[linear:], step[linear:]
     if ((old == 0) != (now == 0)).any():
         return 1.0
-    return max(6 * ratio, 3 * float(np.max(np.abs(change) / (now + np.abs(change) + 1e-300))))
+    return max(9 * ratio, 3 * float(np.max(np.abs(change) / (now + np.abs(change) + 1e-300))))
 
 
 def _corrected(curvature: Floats, step: Floats, fall: Floats) -> Floats:
@@ -168,18 +172,20 @@ def _next_step(
     taken = 0.0 if before is None else distance(z - before.z, z)
     if before is None or taken == 0:
         return step, concave, 1.0
-    newton = ratio = distance(step, z) / taken
+    size = distance(step, z)
+    ratio = size / taken
     if point.order != HESSIAN:  # a corrected curvature hides the error along the last step
-        ratio = max(ratio, 0.02)
+        ratio = max(ratio, BORROWED)
     if point.order == FISHER and point.matrix is not None:
         other, definite = objective.step(z, point.score, point.matrix)
-        size = distance(step, z)
         if definite and _alike(point.matrix, ascent.curvature):
-            # Fisher's matrix gives the better step if it explains the last one, and differs along
-            # this one by no more than the curvature is known to be out.
-            unexplained = distance(other - step, z) / (size or 1) - 2 * newton
+            # Its distance from the Hessian: along the last step; along this one, beyond the
+            # curvature's own error; at least a share of that error; and by sampling alone.
             miss = max(
-                distance(_retraced(objective, point, before) - other, z) / taken, unexplained
+                distance(_retraced(objective, point, before) - other, z) / taken,
+                distance(other - step, z) / (size or 1) - 2 * size / taken,
+                0.1 * size / taken,
+                0.3 * math.sqrt(len(z) / point.sums.rows),
             )
             if miss < ratio:
                 ascent.curvature = ascent.curvature if before.order == HESSIAN else point.matrix

@@ -90,7 +90,7 @@ class _Stage:
     ) -> Ascent | None:
         """Climb from z. Without a `curvature`, the `gram` matrix may show the conditioning."""
         # A subsample's maximum is wanted only to within its sampling error.
-        tol = self.tol or (1 if curvature is None else 8) / math.sqrt(self.objective.sample.rows)
+        tol = self.tol or (1.5 if curvature is None else 14) / math.sqrt(self.objective.sample.rows)
         objective, like = self.objective, gram if curvature is None else curvature
         if like is not None and objective.sample.suits_single_precision(like):
             # Outliers that overflow a float, or a curvature that proves finer, end it early.
