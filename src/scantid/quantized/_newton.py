@@ -94,7 +94,7 @@ def climb(
 
         # On a borrowed curvature, one short step after a long one may be luck.
         bound = max(ratio, earlier / 2) if point.order != HESSIAN and ratio >= BORROWED else ratio
-        earlier = ratio if before is not None and point.order != HESSIAN else 0.0
+        earlier = bound if before is not None and point.order != HESSIAN else 0.0
         shrink = _shrinkage(objective, point.z, step, before, bound)
         left_little = size * shrink < tol and gain * shrink**2 < tol + tol**2 * height * len(z)
         if concave and ((shrink < 1 and left_little) or (size < tol and gain < 1e-20 * height)):
