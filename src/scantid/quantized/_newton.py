@@ -112,10 +112,8 @@ def climb(
         else:
             order, final = HESSIAN, False
             if thrifty and objective.sample.is_whole and concave and size < 0.3:
-                if point.order == HESSIAN and (before is None or size < 3e-3):
-                    ratio = size * (0.5 if objective.coordinates.wiring.errors.possible else 0.2)
-                elif before is None:
-                    ratio = 0.1
+                if before is None or (point.order == HESSIAN and size < 3e-3):
+                    ratio = _foreseen(objective, point, size)
                 if ratio < 0.3:
                     stale = (
                         ascent.final is None or distance(point.z + step - ascent.final.z, z) > NEAR
@@ -138,6 +136,15 @@ def climb(
     if ascent.final and distance(ascent.z - ascent.final.z, ascent.z) > NEAR:
         ascent.final = None
     return ascent
+
+
+def _foreseen(objective: Objective, point: Point, size: float) -> float:
+    """A guess at the next step over this one. A wrong guess only costs a pass."""
+    coordinates = objective.coordinates
+    if point.order == HESSIAN:
+        return size * (0.5 if coordinates.wiring.errors.possible else 0.2)
+    # A subsample's maximum and its curvature are out by similar amounts, bar those of a rate.
+    return 0.1 if coordinates.size > coordinates.linear else min(0.1, 2.5 * size)
 
 
 def _shrinkage(
