@@ -7,7 +7,7 @@ from libc.string cimport memcpy, memset
 from scantid._kernels.isa cimport *
 from scantid._kernels.likelihood cimport HEAD, Bins, Record, Spans, add_likelihood
 from scantid._kernels.moments cimport add_moments, offset_of
-from scantid._kernels.source cimport Source, plane_size
+from scantid._kernels.source cimport Source, plane_size, third_place
 from scantid._kernels.tiles cimport Input, Matrix
 
 cdef enum:
@@ -75,7 +75,7 @@ cdef int moments_pass(const double *samples, Py_ssize_t n, double centre, int or
     cdef double *wanted = every + offset_of(order, 1, max_lag)
     if order == 3:
         for a in range(max_lag + 1):
-            memcpy(sums + a * (a + 1) // 2, wanted + a * (max_lag + 1), (a + 1) * sizeof(double))
+            memcpy(sums + a * (a + 1) // 2, wanted + third_place(a, 0), (a + 1) * sizeof(double))
     else:
         memcpy(sums, wanted, plane_size(order, max_lag) * sizeof(double))
     status = status if isfinite(every[0]) else BAD_ARGUMENT

@@ -75,10 +75,11 @@ def test_long_lags_match_the_definition(isa, rng, order, max_lag, n, segment, is
         assert_allclose(found.values[row], expected, atol=1e-10)
 
 
-def test_a_region_too_large_for_one_band_of_spectra_is_whole(rng):
+@pytest.mark.parametrize(("order", "max_lag"), [(4, 150), (3, 1100)])
+def test_a_region_too_large_for_one_band_of_spectra_is_whole(rng, order, max_lag):
     x = signal(rng, 5000, False)
-    found = cumulants.of_fir(x, 4, 150)
-    shifted = sliding_window_view(np.append(x, np.zeros(150)), len(x))
+    found = cumulants.of_fir(x, order, max_lag)
+    shifted = sliding_window_view(np.append(x, np.zeros(max_lag)), len(x))
     rows = rng.integers(len(found.values), size=500)
     assert_allclose(found.values[rows], shifted[found.lags[rows]].prod(axis=1) @ x, atol=1e-8)
 

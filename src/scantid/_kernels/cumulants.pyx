@@ -9,7 +9,7 @@ from libc.math cimport pow, sqrt
 
 from scantid._kernels.isa cimport *
 from scantid._kernels.moments cimport offset_of
-from scantid._kernels.source cimport place, plane_size
+from scantid._kernels.source cimport place, plane_size, third_place
 
 cdef enum:
     MOST_TERMS = 52
@@ -84,7 +84,7 @@ cdef class Moments:
         cdef Py_ssize_t span = t[order - 1] - t[0], size = self.sizes[order]
         cdef Py_ssize_t row = self.offsets[order] + (
             place(span, t[2] - t[0], t[1] - t[0]) if order == 4
-            else span * (self.max_lag + 1) + t[1] - t[0] if order == 3 else span)
+            else third_place(span, t[1] - t[0]) if order == 3 else span)
         cdef double share = self.inverse_counts[span]
         cdef double complex early = 1j * product.signs[order > 2], late = 1j * product.signs[order - 1]
         gain = gain.real * share + 1j * (gain.imag * share)

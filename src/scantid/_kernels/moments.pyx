@@ -3,7 +3,7 @@
 With R_g(t) = conj(x(t)) x(t+g) and, for a complex signal, Q_g(t) = x(t) x(t+g)::
 
     order 2   x(t)   . x(t+a)           at a
-    order 3   R_b(t) . x(t+a)           at a (L+1) + b, of use for b <= a
+    order 3   R_b(t) . x(t+a)           at a(a+7)/2 + b, for b <= a
     order 4   R_c(t) . R_(a-b)(t+b)     at a(a+1)(a+2)/6 + b(b+1)/2 + c, for c <= b <= a
 
 A complex signal has a plane of sums for each family (R, Q), each part (real, imaginary) of the
@@ -15,7 +15,7 @@ first ROUGH samples of each run.
 from libc.stdlib cimport calloc, free
 
 from scantid._kernels.isa cimport *
-from scantid._kernels.source cimport load_part, place, plane_size
+from scantid._kernels.source cimport load_part, place, plane_size, third_place
 from scantid._kernels.spectra cimport *
 from scantid._kernels.tiles cimport describe
 
@@ -126,7 +126,7 @@ cdef void add_third(double *sums, column pairs, column later, Py_ssize_t pitch, 
         while a <= max_lag:
             rows = min(<Py_ssize_t>ST_CROSS_ROWS, max_lag + 1 - a)
             for i in range(rows):
-                left[i], out[i] = later + a + i, sums + (a + i) * (max_lag + 1) + b
+                left[i], out[i] = later + a + i, sums + third_place(a + i, b)
             a += rows
             kernels().cross(out, left, rows, right, min(<Py_ssize_t>ST_CROSS_COLUMNS, a - b), n)
         b += ST_CROSS_COLUMNS
@@ -231,7 +231,10 @@ cdef int add_moments(const Source *source, Py_ssize_t start, Py_ssize_t stop, Py
 def cost(int order, int parts, Py_ssize_t max_lag):
     """Roughly the nanoseconds that a sample of a long run takes, and the least such run."""
     cdef Frames frames = plan_frames(order, max_lag, 1 << 30)
-    cdef Py_ssize_t planes = 1 if parts == 1 else 4 if order == 2 else 8, n = 16 * frames.hop
+    cdef Py_ssize_t planes = 1 if parts == 1 else 4 if order == 2 else 8
+    # Long enough to pay for the inverse transforms, yet short enough to obey Ctrl-C where it can.
+    cdef double once = frames_cost(&frames, 0), each = frames_cost(&frames, frames.hop) - once
+    cdef Py_ssize_t n = frames.hop * <Py_ssize_t>min(16.0, max(once, 3e7 / planes) / max(each, 1.0))
     if suits_spectra(&frames, n):
         return 0.5 + planes * frames_cost(&frames, n) / n, n
     return 0.5 + planes * direct_cost(order, max_lag), 64

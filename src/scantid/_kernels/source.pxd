@@ -32,6 +32,11 @@ cdef inline Py_ssize_t place(Py_ssize_t a, Py_ssize_t b, Py_ssize_t c) noexcept 
     return a * (a + 1) * (a + 2) // 6 + b * (b + 1) // 2 + c
 
 
+cdef inline Py_ssize_t third_place(Py_ssize_t a, Py_ssize_t b) noexcept nogil:
+    """That of the third moment at lags a >= b. A register tile may write three places past a."""
+    return a * (a + 7) // 2 + b
+
+
 cdef inline Py_ssize_t plane_size(int order, Py_ssize_t max_lag) noexcept nogil:
     cdef Py_ssize_t n = max_lag + 1
-    return place(n, 0, 0) if order == 4 else n * n if order == 3 else n if order == 2 else 1
+    return place(n, 0, 0) if order == 4 else third_place(n, 0) if order == 3 else n if order == 2 else 1

@@ -14,10 +14,11 @@ from libc.stdlib cimport calloc
 from libc.string cimport memcpy, memset
 
 from scantid._kernels.isa cimport *
-from scantid._kernels.source cimport load_part, place, plane_size
+from scantid._kernels.source cimport load_part, place, plane_size, third_place
 
 cdef enum:
     DEPTH = 8  # frames that wait together for their products
+    CACHED = 3 << 16  # doubles
     MOST_SUMS = 1 << 22  # in a band, unless one block of left signals needs more
 
 
@@ -30,12 +31,22 @@ cdef struct Band:
 cdef inline Py_ssize_t right_blocks(const Frames *frames, Py_ssize_t left) noexcept nogil:
     """Left block `left` meets the right blocks from its own number up to this one."""
     if frames.order == 3:
-        return frames.max_lag // ST_PAD + 1
+        return left + 1
     return (frames.max_lag + ST_PAD - LEAST_SLACK) // ST_PAD - left
 
 
 cdef inline Py_ssize_t left_blocks(const Frames *frames) noexcept nogil:
-    return 1 if frames.order == 3 else (right_blocks(frames, 0) + 1) // 2
+    """At order 3 they are all x, and share one spectrum."""
+    return frames.max_lag // ST_PAD + 1 if frames.order == 3 else (right_blocks(frames, 0) + 1) // 2
+
+
+cdef inline Py_ssize_t band_width(const Frames *frames, Py_ssize_t low, Py_ssize_t high) noexcept nogil:
+    """How many right blocks the left ones from `low` up to `high` meet."""
+    return max(right_blocks(frames, low), right_blocks(frames, high - 1)) - low
+
+
+cdef inline Py_ssize_t left_slots(const Frames *frames) noexcept nogil:
+    return 1 if frames.order == 3 else frames.band
 
 
 cdef inline int rows_of(const Frames *frames) noexcept nogil:
@@ -47,7 +58,7 @@ cdef inline Py_ssize_t spectrum_pitch(const Frames *frames) noexcept nogil:
 
 
 cdef inline Py_ssize_t frame_pitch(const Frames *frames) noexcept nogil:
-    return (frames.band + right_blocks(frames, 0)) * spectrum_pitch(frames)
+    return (left_slots(frames) + band_width(frames, 0, frames.band)) * spectrum_pitch(frames)
 
 
 cdef inline Py_ssize_t span_of(const Frames *frames) noexcept nogil:
@@ -70,13 +81,16 @@ cdef Frames plan_frames(int order, Py_ssize_t max_lag, Py_ssize_t n) noexcept no
             break
         frames = longer
     frames.band = MOST_SUMS // (frames.m * ST_BIN * ST_PAD * max(right_blocks(&frames, 0), 1))
+    if order == 3:  # a band costs only one more transform, so it may as well stay in the cache
+        frames.band = max(CACHED // (frames.m * ST_BIN * DEPTH), 4)
     frames.band = min(max(frames.band, 1), left_blocks(&frames))
     return frames
 
 
 cdef double frames_cost(const Frames *frames, Py_ssize_t n) noexcept nogil:
     """Roughly the nanoseconds that a plane takes for a run of n samples."""
-    cdef double lefts = left_blocks(frames), rights = right_blocks(frames, 0)
+    cdef Py_ssize_t blocks = left_blocks(frames)
+    cdef double lefts = 1 if frames.order == 3 else blocks, rights = band_width(frames, 0, blocks)
     cdef double couples = lefts * (rights + 1 - lefts)
     cdef double transform = 0.35 * frames.m * log2(frames.m)
     cdef double frame = (lefts + rights) * transform + 0.6 * (rows_of(frames) + 2) * frames.m * couples
@@ -139,15 +153,15 @@ cdef void add_stretch(Frames *frames, Band *band, const Source *source, Py_ssize
             for k in range(frames.hop if sign < 0 else 0):
                 out[2 * span + k] *= -1
         out = frames.spectra + band.waiting * frame_pitch(frames)
-        for k in range(band.low, band.high):
+        for k in range(band.low, min(band.high, band.low + left_slots(frames))):
             pairs = pairs_of(cut, whole, parts, band.family, band.left, reach + k * ST_PAD)
             if frames.order == 3:
                 pairs.now[0], pairs.later[0], pairs.sign = cut[band.left], whole[0] + 4 * span, 0
             kernels().transform(out + (k - band.low) * spectrum_pitch(frames), &pairs, frames.roots,
                                 frames.m)
-        for k in range(band.low, right_blocks(frames, band.low)):
-            pairs = pairs_of(whole, whole, parts, band.family, band.right, k * ST_PAD)
-            kernels().transform(out + (frames.band + k) * spectrum_pitch(frames), &pairs,
+        for k in range(band_width(frames, band.low, band.high)):
+            pairs = pairs_of(whole, whole, parts, band.family, band.right, (band.low + k) * ST_PAD)
+            kernels().transform(out + (left_slots(frames) + k) * spectrum_pitch(frames), &pairs,
                                 frames.roots, frames.m)
         first += frames.hop
         band.waiting += 1
@@ -166,7 +180,7 @@ cdef void add_thirds(const Frames *frames, Py_ssize_t low, Py_ssize_t reach,
     cdef Py_ssize_t a, g
     for a in range(low, reach + 1):
         for g in range(low, min(low + ST_PAD, a + 1)):
-            sums[a * (frames.max_lag + 1) + g] += at_lag(frames, -a)[g - low]
+            sums[third_place(a, g)] += at_lag(frames, -a)[g - low]
 
 
 cdef void add_fourths(const Frames *frames, Py_ssize_t left, Py_ssize_t right, Py_ssize_t reach,
@@ -221,8 +235,8 @@ cdef int add_by_frames(Frames *frames, const Source *source, Py_ssize_t start, P
             for left in range(band.low, band.high):
                 for right in range(left, right_blocks(frames, left)):
                     frames.couples[band.couples] = st_couple(
-                        frames.spectra + (left - band.low) * spectrum_pitch(frames),
-                        frames.spectra + (frames.band + right) * spectrum_pitch(frames))
+                        frames.spectra + (left - band.low) % left_slots(frames) * spectrum_pitch(frames),
+                        frames.spectra + (left_slots(frames) + right - band.low) * spectrum_pitch(frames))
                     band.couples += 1
             add_stretch(frames, &band, source, start, end, 1)
             add_stretch(frames, &band, source, stop, end, -1)  # these belong to the next run
