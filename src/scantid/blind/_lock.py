@@ -7,7 +7,7 @@ from operator import xor
 
 import numpy as np
 
-from scantid._arrays import Floats, Integers
+from scantid._arrays import Array, Floats
 from scantid._blocks import spread
 from scantid.blind._equalizer import DOUBT, EYE, ROWS, Passes
 
@@ -40,7 +40,7 @@ def doubt(passes: Passes, symbols: Floats, heads: Floats) -> str | None:
         if np.any(np.abs(shares - source.probabilities) > room):
             return "the levels do not occur as often as the source says"
     reach = max(32, passes.shape.taps // passes.shape.samples_per_symbol)
-    stretches = source.levels.searchsorted(probe[:, : probe.shape[1] // 16 * 16])
+    stretches = source.levels.searchsorted(probe[:, : probe.shape[1] // 16 * 16]).astype(np.uint8)
     wrong = _pattern_errors(stretches.reshape(len(probe), 16, -1))
     if wrong is not None and wrong > 3 * heads[..., DOUBT].sum() / rows.sum() + 0.002:
         return f"they follow a test pattern, but {wrong:.1%} of them break it"
@@ -50,16 +50,17 @@ def doubt(passes: Passes, symbols: Floats, heads: Floats) -> str | None:
     return None
 
 
-def _pattern_errors(codes: Integers) -> float | None:
+def _pattern_errors(codes: Array) -> float | None:
     """About the share of errors, if every bit of the levels' numbers follows one recurrence.
 
     `codes` has stretches for each rail. Gray coding, inversion and taking two or four bits to a
     symbol all keep a standard pattern's recurrence.
     """
-    bits = (codes >> np.arange(int(codes.max()).bit_length())[:, None, None, None] & 1).astype(bool)
-    for lags in PATTERNS if bits.size and codes.shape[2] > 60 else []:
-        parities = reduce(xor, (bits[..., lags[-1] - lag : -lag or None] for lag in (0, *lags)))
-        if (broken := 0.5 - np.abs(parities.mean(axis=(2, 3)) - 0.5).min()) < 0.3:
+    planes = [1 << k for k in range(int(codes.max()).bit_length())]
+    for lags in PATTERNS if planes and codes.shape[2] > 60 else []:
+        parities = reduce(xor, (codes[..., lags[-1] - lag : -lag or None] for lag in (0, *lags)))
+        shares = (np.count_nonzero(rail & bit) / rail.size for rail in parities for bit in planes)
+        if (broken := max(min(share, 1 - share) for share in shares)) < 0.3:
             return float(broken / (1 + len(lags)))
     return None
 
