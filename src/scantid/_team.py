@@ -9,7 +9,6 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from functools import partial
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from scantid._arrays import as_count
@@ -44,11 +43,9 @@ def _container_quota() -> int | None:
 _QUOTA = _container_quota()
 
 
-def _wait_for(name: str, error: object, *_: object) -> None:
+def _wait_for(name: str) -> None:
     """A pool loses track of a thread if Ctrl-C comes while it starts, though the thread ends."""
-    while error and any(
-        each.name.startswith(name) and each.ident for each in threading.enumerate()
-    ):
+    while any(thread.name.startswith(name) and thread.ident for thread in threading.enumerate()):
         time.sleep(0.001)
 
 
@@ -71,8 +68,8 @@ class Team:
             self._bar = self._resources.enter_context(bar)
         return self
 
-    def __exit__(self, *error: Any) -> None:
-        self._resources.__exit__(*error)
+    def __exit__(self, *_: object) -> None:
+        self._resources.close()
 
     @property
     def workers(self) -> int:
@@ -133,7 +130,7 @@ class Team:
             from concurrent.futures import ThreadPoolExecutor
 
             name = f"scantid-{id(self)}-"
-            self._resources.push(partial(_wait_for, name))
+            self._resources.callback(_wait_for, name)
             self._pool = self._resources.enter_context(ThreadPoolExecutor(self.workers - 1, name))
         return self._pool
 

@@ -164,6 +164,10 @@ def test_a_damaged_binary_file_is_named(read, name):
     assert name in read(b"RIFF\x93NUMPY rubbish", name=name)
 
 
+def test_a_matlab_7_3_file_is_named_with_the_way_out(read):
+    assert "-v7" in read(b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\2IM", name="a.mat")
+
+
 def test_a_pickled_array_is_never_loaded(read, tmp_path):
     np.save(tmp_path / "a.npy", np.array([{}, {}, {}]))
     assert "not a readable" in read(None, name="a.npy")

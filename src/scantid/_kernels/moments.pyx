@@ -15,7 +15,7 @@ first ROUGH samples of each run.
 from libc.stdlib cimport calloc, free
 
 from scantid._kernels.isa cimport *
-from scantid._kernels.source cimport load_part, place, plane_size, third_place
+from scantid._kernels.source cimport load_part, pairs_of, place, plane_size, third_place
 from scantid._kernels.spectra cimport *
 from scantid._kernels.tiles cimport describe
 
@@ -88,18 +88,18 @@ cdef void make_pairs(Work *work, int parts, bint overhang, bint uncovered, Py_ss
                      Py_ssize_t n) noexcept nogil:
     """With `uncovered`, only those that `add_uncovered` reads."""
     cdef const st_kernels *run = kernels()
-    cdef double *re = work.x[0]
-    cdef double *im = work.x[parts - 1]
-    cdef Py_ssize_t gap, at, length
+    cdef column[2] x = [work.x[0], work.x[parts - 1]]
+    cdef Py_ssize_t gap, length
+    cdef st_pairs pairs
+    cdef int k
     for gap in range(max_lag + 1):
         if uncovered and covers(max_lag, gap, max_lag - gap):
             continue
-        at, length = gap * work.pitch, n + padded(max_lag - gap) if overhang else n
-        run.multiply(work.pairs[0] + at, re, re + gap, 1, im if parts == 2 else NULL, im + gap, length)
-        if parts == 2:
-            run.multiply(work.pairs[1] + at, re, im + gap, -1, im, re + gap, length)
-            run.multiply(work.pairs[2] + at, re, re + gap, -1, im, im + gap, length)
-            run.multiply(work.pairs[3] + at, re, im + gap, 1, im, re + gap, length)
+        length = n + padded(max_lag - gap) if overhang else n
+        for k in range(parts * parts):
+            pairs = pairs_of(x, x, parts, k // 2, k % 2, gap)
+            run.multiply(work.pairs[k] + gap * work.pitch, pairs.now[0], pairs.later[0], pairs.sign,
+                         pairs.now[1] if parts == 2 else NULL, pairs.later[1], length)
 
 
 cdef void add_second(double *sums, column earlier, column later, Py_ssize_t max_lag,

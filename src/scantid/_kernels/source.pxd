@@ -1,6 +1,6 @@
 from libc.string cimport memset
 
-from scantid._kernels.isa cimport kernels, st_signal
+from scantid._kernels.isa cimport column, kernels, st_pairs, st_signal
 
 
 # Samples `origin` on of a signal with one part (real) or two (real and imaginary). Each part loses
@@ -25,6 +25,16 @@ cdef inline double load_part(double *out, const Source *source, int part, Py_ssi
     if end < n:
         memset(out + end, 0, (n - end) * sizeof(double))
     return kernels().recentre(out + begin, source.shift[part], end - begin)
+
+
+cdef inline st_pairs pairs_of(column *now, column *later, int parts, int family, int part,
+                              Py_ssize_t gap) noexcept nogil:
+    """A part of R (family 0) or Q, for the gaps from `gap` on."""
+    cdef st_pairs pairs
+    pairs.now[0], pairs.later[0] = now[0], later[part] + gap
+    pairs.now[1], pairs.later[1] = now[1], later[1 - part] + gap
+    pairs.sign = 0 if parts == 1 else 1 if family == part else -1
+    return pairs
 
 
 cdef inline Py_ssize_t place(Py_ssize_t a, Py_ssize_t b, Py_ssize_t c) noexcept nogil:

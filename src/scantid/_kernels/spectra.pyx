@@ -14,7 +14,7 @@ from libc.stdlib cimport calloc
 from libc.string cimport memcpy, memset
 
 from scantid._kernels.isa cimport *
-from scantid._kernels.source cimport load_part, place, plane_size, third_place
+from scantid._kernels.source cimport load_part, pairs_of, place, plane_size, third_place
 
 cdef enum:
     DEPTH = 8  # frames that wait together for their products
@@ -118,16 +118,6 @@ cdef int open_frames(Frames *frames) noexcept nogil:
     for k in range(span_of(frames)):
         frames.samples[samples - 1 - k] = 1
     return 0
-
-
-cdef inline st_pairs pairs_of(column *now, column *later, int parts, int family, int part,
-                              Py_ssize_t gap) noexcept nogil:
-    """A part of R (family 0) or Q, for the gaps from `gap` on."""
-    cdef st_pairs pairs
-    pairs.now[0], pairs.later[0] = now[0], later[part] + gap
-    pairs.now[1], pairs.later[1] = now[1], later[1 - part] + gap
-    pairs.sign = 0 if parts == 1 else 1 if family == part else -1
-    return pairs
 
 
 cdef void flush(Frames *frames, Band *band) noexcept nogil:

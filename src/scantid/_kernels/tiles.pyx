@@ -131,7 +131,7 @@ cdef void look_ahead(st_ahead *ahead, const Matrix *matrix, Py_ssize_t first,
     cdef Py_ssize_t i = 0, done, stride
     cdef const Input *source
     ahead.taken = ahead.count = 0
-    while 1 < matrix.n_inputs > i:
+    while matrix.n_inputs > 1 and i < matrix.n_inputs:
         source, done, stride = &matrix.inputs[i], 0, matrix.inputs[i].signal.stride
         while 0 < stride <= 16 * source.abreast and done < n * stride and ahead.count < ST_MOST_PIECES:
             ahead.pieces[ahead.count] = source.signal.data + (first - matrix.origin) * stride + done

@@ -95,8 +95,10 @@ def _npz(path: str) -> dict[str, Any]:
 
 
 def _mat(path: str) -> dict[str, Any]:
-    from scipy.io import loadmat
+    from scipy.io.matlab import loadmat, matfile_version
 
+    if matfile_version(path)[0] == 2:
+        raise ValueError("it is in MATLAB's 7.3 format. Save it with -v7.")
     return dict(loadmat(path))
 
 
@@ -121,8 +123,6 @@ def _load(path: str, suffix: str) -> dict[str, Any]:
         with warnings.catch_warnings(action="ignore"):
             warnings.filterwarnings("error", "Reached EOF prematurely")
             return LOADERS[suffix](path)
-    except NotImplementedError:
-        raise ValueError("MATLAB 7.3 files cannot be read. Save it with -v7.") from None
     except Exception as error:  # each library has errors of its own for a damaged file
         raise ValueError(f"This is not a readable {suffix} file of numbers: {error}") from None
 

@@ -115,9 +115,8 @@ def climb(
                 if before is None or (point.order == HESSIAN and size < 3e-3):
                     ratio = _foreseen(objective, point, size)
                 if ratio < 0.3:
-                    stale = (
-                        ascent.final is None or distance(point.z + step - ascent.final.z, z) > NEAR
-                    )
+                    goal = point.z + step
+                    stale = ascent.final is None or distance(goal - ascent.final.z, goal) > NEAR
                     final = stale and size * ratio < min(NEAR, 50 * tol)
                     order = objective.coordinates.wiring.information if final else SCORE
             found = _line_search(objective, point, step, min(1, 1.5 / (size or 1)), order, final)
