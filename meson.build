@@ -20,10 +20,10 @@ cython_module = {
 subdir('src/scantid/_kernels')
 py.extension_module('kernels', 'src/scantid/kernels.pyx', subdir: 'scantid', kwargs: cython_module)
 
-caches = ['__pycache__']
-foreach package : ['blind', 'cli', 'cumulants', 'quantized']
-  caches += package / '__pycache__'
-endforeach
+caches = run_command(
+  py, '-c', 'import glob; print(*glob.glob("**/__pycache__", root_dir="src/scantid", recursive=True))',
+  check: true,
+).stdout().split()
 install_subdir(
   'src/scantid',
   install_dir: py.get_install_dir(),

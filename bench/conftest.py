@@ -31,8 +31,8 @@ def measure(benchmark):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_terminal_summary(terminalreporter):
+    from scantid._engine.team import default_workers
     from scantid._kernels import isa
-    from scantid._team import default_workers
 
     # This table replaces the plugin's own.
     terminalreporter.config._benchmarksession.display = lambda _: None

@@ -20,7 +20,7 @@ from dask.distributed import Client, wait
 import scantid
 from scantid import blind, cumulants, lags
 from scantid import quantized as qz
-from scantid.cli._files import open_file
+from scantid._io.read import open_file
 
 PAM, SENSOR, PIECE = blind.pam(4), qz.Comparator("above", flips=0.1), 10_000_000
 CALLS = {

@@ -17,7 +17,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from scantid import blind, cumulants, lags
 from scantid import quantized as qz
-from scantid._team import Team
+from scantid._engine.team import Team
 from scantid.sklearn import FlipProbitClassifier
 
 PAM = blind.pam(4)

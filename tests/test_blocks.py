@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from scantid._blocks import cut, first_row, spread
-from scantid._team import Team, default_workers
+from scantid._engine.blocks import cut, first_row, spread
+from scantid._engine.team import Team, default_workers
 
 
 @given(st.integers(0, 1000), st.integers(1, 10**7), st.floats(0.5, 1e4))

@@ -58,7 +58,7 @@ def test_the_record_stays_where_it_is(client):
 
 
 def test_a_worker_that_dies_in_mid_fit_changes_nothing(client, monkeypatch):
-    from scantid._cluster import Chunks
+    from scantid._engine.cluster import Chunks
 
     u, bits = client.persist(made_on_the_workers())
     expected, pids = qz.fit(lags(u, 2), bits, SENSOR), client.run(os.getpid)

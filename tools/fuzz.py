@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 
 import scantid
-from scantid._saved import _digest
+from scantid._io.saved import _digest
 from scantid.cli import main
 
 TABLE = "time,x,bit\n" + "".join(

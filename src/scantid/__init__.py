@@ -5,8 +5,8 @@ and its symbols from its output alone. `scantid.cumulants` estimates higher-orde
 """
 
 from scantid._errors import FitWarning, NoFiniteEstimateError, NotIdentifiableError
-from scantid._lags import Lags, lags
-from scantid._saved import load
+from scantid._io.saved import load
+from scantid._terms.lags import Lags, lags
 
 __all__ = ["FitWarning", "Lags", "NoFiniteEstimateError", "NotIdentifiableError", "lags", "load"]
 __version__ = "0.1.0.dev0"

@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import scantid
 from scantid import blind
-from scantid._team import Team
-from scantid.blind._recording import Recording
+from scantid._engine.team import Team
+from scantid.blind._trellis.passes import Recording
 
 PAM = blind.pam(4)
 

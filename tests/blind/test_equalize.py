@@ -11,8 +11,8 @@ from scipy.special import logsumexp, softmax
 
 import scantid
 from scantid import blind
-from scantid._team import Team
-from scantid.blind import _equalizer
+from scantid._engine.team import Team
+from scantid.blind._equalizer import passes as _equalizer
 from scantid.cli import main
 
 PAM, QAM = blind.pam(4), blind.qam(16)

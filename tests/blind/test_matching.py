@@ -9,11 +9,11 @@ from scipy.special import expit
 
 import scantid
 from scantid import blind, cumulants
-from scantid._team import Team
-from scantid.blind import _experts
-from scantid.blind._forms import Units
-from scantid.blind._inputs import Inputs
-from scantid.blind._statistics import Measured, Points, modelled
+from scantid._engine.team import Team
+from scantid.blind._model.forms import Units
+from scantid.blind._model.windows import Inputs
+from scantid.blind._moments import experts as _experts
+from scantid.blind._moments.statistics import Measured, Points, modelled
 
 SOURCE = blind.Source([0, 1, 3], [0.5, 0.3, 0.2])
 MODELS = [

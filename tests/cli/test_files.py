@@ -195,7 +195,7 @@ def test_a_temperature_is_not_passed_over_as_the_time(read):
 
 
 def test_a_fault_far_down_a_long_file_has_its_line(read, monkeypatch):
-    monkeypatch.setattr("scantid.cli._table.PIECE", 100)
+    monkeypatch.setattr("scantid._io.table.reader.PIECE", 100)
     rows = ["time,x", *(f"{k},{k % 7}" for k in range(2000))]
     rows[500:500], rows[1500] = ["", "# note"], "1497,oops"
     assert "line 1501" in read("\n".join(rows), "--column=x")

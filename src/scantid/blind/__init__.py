@@ -1,14 +1,14 @@
 """A channel, and the symbols sent through it, from its output alone (Dai)."""
 
-from scantid.blind._channels import BlockChannel, NetworkChannel
 from scantid.blind._decisions import Decisions
-from scantid.blind._detection import detect
-from scantid.blind._equalization import Equalized, equalize
-from scantid.blind._equalizer import Equalizer
+from scantid.blind._detect import detect
+from scantid.blind._equalize import Equalized, equalize
+from scantid.blind._equalizer.passes import Equalizer
 from scantid.blind._error_rate import error_rate
-from scantid.blind._identification import identify
-from scantid.blind._matching import match_cumulants
-from scantid.blind._models import Hammerstein, Linear, Network, Sandwich, Wiener
+from scantid.blind._identify import identify
+from scantid.blind._match import match_cumulants
+from scantid.blind._model.channels import BlockChannel, NetworkChannel
+from scantid.blind._model.models import Hammerstein, Linear, Network, Sandwich, Wiener
 from scantid.blind._result import ChannelFit, Step
 from scantid.blind._sources import ContinuousSource, Source, pam, qam
 

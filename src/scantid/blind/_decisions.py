@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from scantid._arrays import Array, frozen
-from scantid._blocks import gather, spread
+from scantid._engine.blocks import gather, spread
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from scantid._figures import COLOURS, GUIDE, draw_taps, legend, panels
-from scantid.blind._channels import BlockChannel
-from scantid.blind._inputs import Inputs
+from scantid.blind._model.channels import BlockChannel
+from scantid.blind._model.windows import Inputs
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

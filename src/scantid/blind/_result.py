@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from scantid._errors import warn
-from scantid._saved import Saveable
-from scantid.blind._channels import Channel
+from scantid._io.saved import Saveable
 from scantid.blind._decisions import Decisions
-from scantid.blind._detection import decisions
-from scantid.blind._models import Model
+from scantid.blind._detect import decisions
+from scantid.blind._model.channels import Channel
+from scantid.blind._model.models import Model
 from scantid.blind._sources import ContinuousSource, Source
 
 if TYPE_CHECKING:

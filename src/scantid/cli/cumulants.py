@@ -5,9 +5,9 @@ from __future__ import annotations
 import argparse
 
 from scantid import cumulants
-from scantid.cli import _options
-from scantid.cli._files import open_signal
-from scantid.cli._output import emit
+from scantid._io.read import open_signal
+from scantid.cli._shared import options as _options
+from scantid.cli._shared.output import emit
 
 HELP = "Estimate a signal's cumulants over the whole non-redundant region of lags."
 EXAMPLE = "scope.csv --column ch1 --order 4 --max-lag 8"

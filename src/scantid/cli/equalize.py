@@ -5,9 +5,10 @@ from __future__ import annotations
 import argparse
 
 from scantid import blind
-from scantid.cli import _options, _symbols
-from scantid.cli._files import open_signal
-from scantid.cli._output import emit
+from scantid._io.read import open_signal
+from scantid.cli._shared import options as _options
+from scantid.cli._shared import symbols as _symbols
+from scantid.cli._shared.output import emit
 
 HELP = "Undo a long channel with an inverse filter found blind, and decide the symbols."
 EXAMPLE = "capture.csv --column I,Q --source qam16 --samples-per-symbol 2 --symbols symbols.npy"

@@ -13,11 +13,11 @@ import numpy as np
 from scantid import lags
 from scantid import quantized as qz
 from scantid._errors import warn
-from scantid._lags import MOST_COLUMNS
-from scantid.cli import _options
-from scantid.cli._files import open_file
-from scantid.cli._options import numbers
-from scantid.cli._output import emit
+from scantid._io.read import open_file
+from scantid._terms.lags import MOST_COLUMNS
+from scantid.cli._shared import options as _options
+from scantid.cli._shared.options import numbers
+from scantid.cli._shared.output import emit
 
 HELP = "Estimate FIR taps from an input and the readings of a coarse, faulty sensor."
 EXAMPLE = "run.csv --input heater --output hot --taps 20 --one-means above"

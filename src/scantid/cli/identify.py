@@ -8,9 +8,10 @@ from collections.abc import Callable
 from typing import Any
 
 from scantid import FitWarning, blind
-from scantid.cli import _options, _symbols
-from scantid.cli._files import open_signal
-from scantid.cli._output import emit
+from scantid._io.read import open_signal
+from scantid.cli._shared import options as _options
+from scantid.cli._shared import symbols as _symbols
+from scantid.cli._shared.output import emit
 
 HELP = "Find a nonlinear channel, and the symbols sent through it, from its output alone."
 EXAMPLE = "rx.npy --source pam4 --model network --taps 4 --symbols symbols.txt"

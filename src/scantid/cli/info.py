@@ -6,8 +6,8 @@ import argparse
 import json
 
 import scantid
+from scantid._engine.team import default_workers
 from scantid._kernels import isa
-from scantid._team import default_workers
 
 HELP = "Show the version, the instruction set and the number of workers."
 EXAMPLE = "--json"

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from scantid._arrays import Array, Floats
-from scantid._blocks import cut
+from scantid._engine.blocks import cut
+from scantid._engine.team import Team
 from scantid._kernels.cumulants import Moments
-from scantid._team import Team
-from scantid.cumulants._region import Region
+from scantid.cumulants._lag_region import Region
 
 
 @dataclass(frozen=True, eq=False)

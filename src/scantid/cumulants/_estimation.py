@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from scantid._arrays import Array, Floats, as_count, as_flag, as_number, as_vector, frozen
-from scantid._team import Team
+from scantid._engine.team import Team
+from scantid.cumulants._lag_region import Region
 from scantid.cumulants._passes import Passes
-from scantid.cumulants._region import Region
 from scantid.cumulants._result import Cumulants
 
 LONG_SEGMENT = 2e6  # nanoseconds of work, from which a segment is a record of its own

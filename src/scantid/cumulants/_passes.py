@@ -8,11 +8,11 @@ from typing import Any, NoReturn
 import numpy as np
 
 from scantid._arrays import Array, Floats, Integers
-from scantid._blocks import Record, check_finite, cut, first_row, grouped
+from scantid._engine.blocks import Record, check_finite, cut, first_row, grouped
+from scantid._engine.team import Team
 from scantid._kernels.moments import Signal, cost, offsets
-from scantid._team import Team
 from scantid.cumulants._batches import Batches
-from scantid.cumulants._region import Region
+from scantid.cumulants._lag_region import Region
 
 FFT_FROM = 600  # the lag from which an FFT finds second moments sooner
 MOST_KEPT = 1 << 22  # sums over all batches, unless that would leave too few batches

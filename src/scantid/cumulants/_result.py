@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from scantid._arrays import Array, Floats, Integers
-from scantid.cumulants._region import Region
+from scantid.cumulants._lag_region import Region
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from scantid._arrays import Floats, as_finite_vector
+from scantid._engine.team import Team
 from scantid._kernels import likelihood as kernel
-from scantid._lags import as_regressors
-from scantid._team import Team
-from scantid.quantized._coordinates import Coordinates
-from scantid.quantized._objective import Objective, Point
-from scantid.quantized._observations import Observations
-from scantid.quantized._sensors import Sensor, wire
+from scantid._terms.lags import as_regressors
+from scantid.quantized._model.coordinates import Coordinates
+from scantid.quantized._model.sensors import Sensor, wire
+from scantid.quantized._passes.likelihood import Observations
+from scantid.quantized._solve.objective import Objective, Point
 
 
 class Likelihood:

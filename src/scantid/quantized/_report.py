@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from scantid._arrays import frozen
-from scantid.quantized._estimation import Estimate
-from scantid.quantized._newton import Outcome
+from scantid.quantized._model.sensors import Sensor
 from scantid.quantized._result import Fit, Iterate
-from scantid.quantized._sensors import Sensor
+from scantid.quantized._solve.maximum import Estimate
+from scantid.quantized._solve.newton import Outcome
 
 
 def report(found: Estimate, sensor: Sensor, relative: bool) -> Fit:

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from scantid._arrays import Floats, as_number
-from scantid._lags import as_regressors
-from scantid._saved import Saveable
-from scantid._team import Team
-from scantid.quantized._forward import chances
-from scantid.quantized._sensors import Sensor
+from scantid._engine.team import Team
+from scantid._io.saved import Saveable
+from scantid._terms.lags import as_regressors
+from scantid.quantized._model.sensors import Sensor
+from scantid.quantized._simulate import chances
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -1,0 +1,1 @@
+"""Passes over a record: blocks, subsamples, threads, and a local or a cluster back end."""

@@ -1,0 +1,1 @@
+"""Files: the reader of signals, and saved fits."""

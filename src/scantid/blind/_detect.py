@@ -1,0 +1,97 @@
+"""Symbols from a channel that is known."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from scantid._arrays import Floats, as_count, as_finite_vector, as_number, check_choice, frozen
+from scantid._engine.team import Team
+from scantid._errors import warn
+from scantid._kernels import trellis as kernel
+from scantid.blind._decisions import Decisions, preview
+from scantid.blind._model.windows import branches
+from scantid.blind._signal import as_received
+from scantid.blind._sources import Source, real_and_finite
+from scantid.blind._trellis.checks import doubt, doubt_in_decisions
+from scantid.blind._trellis.passes import Recording
+
+METHODS = {"map": kernel.MAP, "viterbi": kernel.VITERBI, "inverse": kernel.INVERSE}
+
+
+def detect(
+    received: ArrayLike,
+    source: Source,
+    channel: Callable[[Floats], ArrayLike],
+    *,
+    taps: int,
+    noise_scale: float,
+    method: Literal["map", "viterbi", "inverse"] = "map",
+    workers: int | None = None,
+    progress: bool = False,
+) -> Decisions:
+    """Decide the symbols that went through a known channel.
+
+    Parameters
+    ----------
+    received : array_like, shape (N,)
+        Real, one sample a symbol. A sample far outside the channel's outputs is passed over.
+    source : Source
+        Real. Its levels to the power taps may be at most 65,536.
+    channel : callable
+        From windows of shape (n, taps), newest symbol first, to n noise-free outputs.
+    taps : int
+    noise_scale : float
+        The standard deviation of the noise.
+    method : {"map", "viterbi", "inverse"}
+        The likeliest symbols, the likeliest sequence, or the paper's inverse system: the symbol
+        whose output is closest, given the earlier decisions.
+    workers : int, optional
+        Threads; by default the CPUs that the process may use. The result does not depend on it.
+    progress : bool
+        Show a progress bar.
+
+    Returns
+    -------
+    Decisions
+        Symbol k is the newest of sample k. `soft` is its posterior mean or, for ``"inverse"``,
+        the inverse's output before the decision.
+    """
+    if not callable(channel):
+        raise TypeError("channel must be a callable, such as lambda windows: windows @ weights.")
+    noise = as_number(noise_scale, "noise_scale", positive=True)
+    return decisions(
+        received, source, channel, as_count(taps, "taps"), noise, method, workers, progress
+    )
+
+
+def decisions(
+    received: ArrayLike,
+    source: Any,
+    channel: Callable[[Floats], ArrayLike],
+    taps: int,
+    noise: float,
+    method: str,
+    workers: int | None,
+    progress: bool,
+    reason: str | None = None,
+) -> Decisions:
+    """`detect`, perhaps with a `reason` for doubt."""
+    check_choice(method, "method", METHODS)
+    windows = branches(real_and_finite(source, "Detection"), taps)[0]
+    means = as_finite_vector(channel(windows), "The channel's output", len(windows))
+    signal, scale = as_received(received), float(np.hypot(np.ptp(means) / 4, noise))
+    with Team(workers, progress) as team:
+        whole = Recording(signal, source, taps, team)
+        symbols, soft, wrong, wild = whole.decide(means, noise, METHODS[method])
+        reason = reason or doubt_in_decisions(whole, wrong, wild)
+        if not reason:
+            centre = float(means.mean())
+            part = whole.part(max(2560, min(9 * whole.branches + 400, 1 << 14)), centre, scale)
+            reason = doubt(part, (means - centre) / scale, noise / scale, steps=2, decided=True)
+    if reason:
+        warn(f"The decisions are not trusted, since their channel or noise_scale is not: {reason}.")
+    return Decisions(frozen(symbols), frozen(soft), wrong, not reason, preview(signal))

@@ -1,0 +1,163 @@
+"""The kinds of channel that can be fitted. Each includes an output offset."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from scantid._arrays import as_count
+from scantid.blind._model.forms import Cascade, Form, TiedUnits, Units
+from scantid.blind._model.windows import Inputs
+from scantid.blind._sources import Source
+
+MOST_TAPS, MOST_UNITS = 64, 64
+TOO_LONG = " Use equalize for a long channel."
+
+
+class Model(ABC):
+    """A model names its forms: one to match cumulants, one to search with, and its own."""
+
+    _degrees = (4, 6, 8, 12)  # of the curve, at each stage of the search and at last
+    _via_table = False  # whether it is reached from the search's form through a free table
+
+    if TYPE_CHECKING:
+
+        @property
+        def taps(self) -> int:
+            """The symbols that one output depends on."""
+
+    def __post_init__(self) -> None:
+        self._check("taps", MOST_TAPS, TOO_LONG)
+
+    def _check(self, name: str, most: int, remedy: str = "") -> None:
+        """Make a field a whole number from 1 to `most`."""
+        if (value := as_count(getattr(self, name), name)) > most:
+            raise ValueError(f"{name} must be at most {most}, not {value}.{remedy}")
+        object.__setattr__(self, name, value)
+
+    @abstractmethod
+    def _form(self, inputs: Inputs, degree: int | None = None) -> Form:
+        """The model itself, with a curve of this degree or its last."""
+
+    def _matching_form(self, inputs: Inputs) -> Form:
+        """With no more parameters than cumulants can fix."""
+        return self._form(inputs, 5)
+
+    def _search_form(self, inputs: Inputs, degree: int) -> Cascade:
+        """One filter and a curve."""
+        return _cascade(inputs, inputs.taps, degree)
+
+
+def _cascade(inputs: Inputs, front: int, degree: int) -> Cascade:
+    """The curve needs no more terms than its argument has values."""
+    if isinstance(inputs.source, Source):
+        degree = min(degree, len(inputs.source.levels) ** min(front, 4) - 1)
+    return Cascade(inputs, front, degree)
+
+
+@dataclass(frozen=True)
+class Linear(Model):
+    """A filter.
+
+    Parameters
+    ----------
+    taps : int
+    """
+
+    taps: int
+
+    def _form(self, inputs: Inputs, degree: int | None = None) -> Cascade:
+        return Cascade(inputs, 1, 1)
+
+    _search_form = _form
+
+
+@dataclass(frozen=True)
+class Wiener(Model):
+    """A filter, then a smooth curve.
+
+    Parameters
+    ----------
+    taps : int
+    """
+
+    taps: int
+
+    def _form(self, inputs: Inputs, degree: int | None = None) -> Cascade:
+        return _cascade(inputs, self.taps, degree or self._degrees[-1])
+
+
+@dataclass(frozen=True)
+class Hammerstein(Model):
+    """A monotonic curve, then a filter.
+
+    Parameters
+    ----------
+    taps : int
+    """
+
+    taps: int
+    _degrees = (1, 3, 5, 15)
+
+    def _form(self, inputs: Inputs, degree: int | None = None) -> Cascade:
+        return _cascade(inputs, 1, degree or self._degrees[-1])
+
+    _search_form = _form
+
+
+@dataclass(frozen=True)
+class Sandwich(Model):
+    """A filter, a smooth curve, then another filter.
+
+    Parameters
+    ----------
+    front, back : int
+        The filters' taps.
+    """
+
+    front: int
+    back: int
+    _via_table = True
+
+    def __post_init__(self) -> None:
+        for name in ("front", "back"):
+            self._check(name, MOST_TAPS, TOO_LONG)
+
+    @property
+    def taps(self) -> int:
+        """The symbols that one output depends on."""
+        return self.front + self.back - 1
+
+    def _form(self, inputs: Inputs, degree: int | None = None) -> Cascade:
+        return _cascade(inputs, self.front, degree or 9)
+
+
+@dataclass(frozen=True)
+class Network(Model):
+    """The paper's model: a weighted sum of sigmoid units, each with its own filter.
+
+    Parameters
+    ----------
+    taps, hidden : int
+    """
+
+    taps: int
+    hidden: int
+    _via_table = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check("hidden", MOST_UNITS)
+
+    def _form(self, inputs: Inputs, degree: int | None = None) -> Units:
+        return Units(inputs, self.hidden)
+
+    def _matching_form(self, inputs: Inputs) -> Form:
+        return TiedUnits(inputs, self.hidden)
+
+
+def check_model(model: object) -> None:
+    """Refuse anything but a model."""
+    if not isinstance(model, Model):
+        raise TypeError(f"model must be one such as Wiener(4) or Network(4, 6), not {model!r}.")

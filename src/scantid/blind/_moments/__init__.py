@@ -1,0 +1,1 @@
+"""Cumulant matching: the exact method, and the paper's."""

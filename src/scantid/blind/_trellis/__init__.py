@@ -1,0 +1,1 @@
+"""The output as a hidden Markov chain: passes, Baum-Welch, the search and its checks."""

@@ -1,0 +1,111 @@
+"""`fit`: the user's options, checked."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, Literal
+
+from numpy.typing import ArrayLike
+
+from scantid._arrays import as_count, as_finite_vector, as_number, check_choice
+from scantid._engine.team import Team
+from scantid._terms.lags import as_regressors
+from scantid.quantized._model.constraints import Region
+from scantid.quantized._model.priors import Prior
+from scantid.quantized._model.sensors import Sensor, wire
+from scantid.quantized._passes.likelihood import Observations
+from scantid.quantized._result import Fit
+from scantid.quantized._solve.problem import NEWTON_STEPS, Problem
+
+EM_STEPS = 20_000
+
+
+def fit(
+    regressors: Any,
+    readings: ArrayLike,
+    sensor: Sensor,
+    *,
+    weights: ArrayLike | None = None,
+    within: Region | None = None,
+    prior: Prior | None = None,
+    method: Literal["newton", "em"] = "newton",
+    start: ArrayLike | None = None,
+    tol: float = 1e-6,
+    max_iter: int | None = None,
+    workers: int | None = None,
+    progress: bool = False,
+) -> Fit:
+    """Estimate taps, and whatever the sensor leaves unstated, by maximum likelihood.
+
+    Parameters
+    ----------
+    regressors : Lags, array_like of shape (N, p), or DataFrame
+        Rows that hold a NaN are left out.
+    readings : array_like, shape (N,)
+        Bits (0 and 1, booleans, or -1 and +1) or a `Quantizer`'s codes. NaN is a lost reading.
+    sensor : Comparator or Quantizer
+    weights : array_like, shape (N,), optional
+        Frequencies: a weight of 3 equals three copies of the row.
+    within : Box or Ball, optional
+        A set that holds the taps.
+    prior : Ridge or SmoothDecay, optional
+        A Gaussian prior on the taps. The result is then the posterior's mode.
+    method : {"newton", "em"}
+        ``"em"`` is Algorithm 1 of Guo et al. It needs a fully stated sensor, and is far slower.
+    start : array_like, shape (p,), optional
+        Where EM starts. Newton tries it beside its own start.
+    tol : float
+        The distance from the maximum that counts as converged, relative to ``max(1, |theta|)``
+        with the columns and the noise scaled to 1.
+    max_iter : int, optional
+        By default 200 for Newton and 20,000 for EM.
+    workers : int, optional
+        Threads; by default the CPUs that the process may use. The result does not depend on it.
+    progress : bool
+        Show a progress bar.
+
+    Returns
+    -------
+    Fit
+        The best finite local maximum.
+
+    Raises
+    ------
+    NotIdentifiableError
+        The input is too poor, or the record too short to tell flips from noise.
+    NoFiniteEstimateError
+        The likelihood has no finite maximum.
+    ValueError
+        Bad input, or readings that contradict the stated polarity and threshold.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from scantid import lags, quantized as qz
+    >>> u = np.random.default_rng(0).standard_normal(100_000)
+    >>> sensor = qz.Comparator("below", threshold=1.0, noise_scale=1.0, flips=0.2)
+    >>> bits = qz.simulate(lags(u, 2), [-1, 0.5], sensor, rng=1)
+    >>> qz.fit(lags(u, 2), bits, sensor).theta.round(1)
+    array([-1. ,  0.5])
+    """
+    check_choice(method, "method", ("newton", "em"))
+    matrix = as_regressors(regressors)
+    taps = matrix.shape[1]
+    wiring = wire(sensor, len(matrix), needed_by='method="em"' if method == "em" else None)
+    if not isinstance(within, Region | None):
+        raise TypeError(f"within must be a Box or a Ball, not {type(within).__name__}.")
+    if not isinstance(prior, Prior | None):
+        raise TypeError(f"prior must be Ridge(scale) or SmoothDecay(), not {prior!r}.")
+    if within is not None:
+        within._check(taps)
+    theta = None if start is None else as_finite_vector(start, "start", taps)
+    tol = as_number(tol, "tol", positive=True)
+    limit = None if max_iter is None else as_count(max_iter, "max_iter")
+    with Team(workers, progress) as team:
+        sample = Observations(matrix, readings, wiring, weights).whole(team)
+        problem = Problem(sample, wiring, taps, within, prior, tol)
+        if method == "em":
+            return problem.result(problem.em(theta, limit or EM_STEPS), sensor)
+        found = replace(problem, max_iter=limit or NEWTON_STEPS).newton(theta)
+        problem.check_stated_polarity(found)
+        return problem.result(found, sensor)

@@ -1,0 +1,1 @@
+"""What a user states: sensors, flips, priors and constraints; and the unknowns that remain."""

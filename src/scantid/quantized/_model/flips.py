@@ -1,0 +1,194 @@
+"""The ways in which a comparator's bits are inverted."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.polynomial import polynomial
+
+from scantid._arrays import Array, Floats, as_number, as_vector, frozen
+from scantid._engine.blocks import first_row
+from scantid._kernels import likelihood as kernel
+from scantid.quantized._model.links import Errors, Rate
+
+Chance: TypeAlias = "float | Array"
+
+
+class FlipModel(ABC):
+    """What a sensor asks of its flips."""
+
+    @abstractmethod
+    def _errors(self, one_is_below: bool) -> Errors:
+        """The link in the kernels, and the rates that are unknown."""
+
+    @abstractmethod
+    def _chances(self, x: Floats) -> tuple[Chance, Chance]:
+        """The chance that a true 0 is read as 1, and a true 1 as 0, at index x."""
+
+    def _filled(self, rates: Mapping[str, float]) -> Any:
+        """The sensor's `flips` field with the estimates in it."""
+        return self
+
+
+def as_chance(value: Any, name: str) -> float:
+    """A number in [0, 1]."""
+    chance = as_number(value, name)
+    if not 0 <= chance <= 1:
+        raise ValueError(f"{name} is a chance and must lie in [0, 1], not {value}.")
+    return chance
+
+
+@dataclass(frozen=True, eq=False)
+class Symmetric(FlipModel):
+    """Flips given as a number, one per sample or None."""
+
+    rate: Chance | None
+
+    @classmethod
+    def checked(cls, flips: Any, levels: int) -> Symmetric:
+        """From the user's `flips` of a sensor with `levels` codes."""
+        if flips is None:
+            return cls(None)
+        if callable(flips):
+            raise TypeError("flips cannot be a bare function; use flips=FlipCurve(function).")
+        if np.ndim(flips) == 0:
+            if as_chance(flips, "flips") == (levels - 1) / levels:
+                raise ValueError(
+                    f"With flips={flips} every reading is equally likely whatever the output, so "
+                    "the record says nothing. State another rate, or None to estimate it."
+                )
+            return cls(float(flips))
+        rates = as_vector(flips, "flips")
+        if bad := first_row(rates, lambda piece: ~((piece >= 0) & (piece <= 1))):
+            raise ValueError(f"flips are chances and must lie in [0, 1]; row {bad[0]} is {bad[1]}.")
+        return cls(rates)
+
+    def _errors(self, one_is_below: bool) -> Errors:
+        if self.rate is None:
+            return Errors(rates=(Rate("flips", (0, 1)),))
+        if isinstance(self.rate, float):
+            return Errors(own=(self.rate, self.rate))
+        return Errors(per_sample=self.rate)
+
+    def _chances(self, x: Floats) -> tuple[Chance, Chance]:
+        assert self.rate is not None
+        return self.rate, self.rate
+
+    def _filled(self, rates: Mapping[str, float]) -> Any:
+        return rates.get("flips", self.rate)
+
+
+@dataclass(frozen=True)
+class Asymmetric(FlipModel):
+    """Flips whose chance depends on the true bit.
+
+    Parameters
+    ----------
+    zero_to_one, one_to_zero : float or None
+        The chance that a true 0 is read as 1, and the reverse. None is estimated.
+    """
+
+    zero_to_one: float | None = None
+    one_to_zero: float | None = None
+
+    def __post_init__(self) -> None:
+        stated = {name: rate for name, rate in vars(self).items() if rate is not None}
+        for name, rate in stated.items():
+            object.__setattr__(self, name, as_chance(rate, f"flips.{name}"))
+        total = sum(stated.values())
+        if abs(total - 1) < 1e-12:
+            raise ValueError(
+                f"With flips={self}, the rates add up to 1 and the bits say nothing about the "
+                "output. State other rates, or None to estimate them."
+            )
+
+    def _errors(self, one_is_below: bool) -> Errors:
+        fields = list(vars(self).items())[:: -1 if one_is_below else 1]
+        rates = [Rate(name, (slot,)) for slot, (name, rate) in enumerate(fields) if rate is None]
+        return Errors(own=(fields[0][1] or 0.0, fields[1][1] or 0.0), rates=tuple(rates))
+
+    def _chances(self, x: Floats) -> tuple[Chance, Chance]:
+        assert self.zero_to_one is not None and self.one_to_zero is not None
+        return self.zero_to_one, self.one_to_zero
+
+    def _filled(self, rates: Mapping[str, float]) -> Any:
+        return replace(self, **rates)
+
+
+@dataclass(frozen=True)
+class NearThreshold(FlipModel):
+    """Flips with chance ``a * exp(-b * x**2)``, x noise scales from the threshold.
+
+    Parameters
+    ----------
+    a : float
+        The chance at the threshold.
+    b : float
+        How fast it falls; at least 0.
+    """
+
+    a: float
+    b: float
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "a", as_chance(self.a, "flips.a"))
+        object.__setattr__(self, "b", as_number(self.b, "flips.b"))
+        if self.b < 0:
+            raise ValueError(f"flips.b must be at least 0, not {self.b}.")
+        if self.b == 0:
+            Symmetric.checked(self.a, 2)
+
+    def _errors(self, one_is_below: bool) -> Errors:
+        if self.a == 0 or self.b == 0:
+            return Symmetric(self.a)._errors(one_is_below)
+        return Errors(kernel.BELL_FLIPS, (self.a, self.b))
+
+    def _chances(self, x: Floats) -> tuple[Chance, Chance]:
+        chance = self.a * np.exp(-self.b * x * x)
+        return chance, chance
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class FlipCurve(FlipModel):
+    """Flips whose chance is any smooth function of the distance from the threshold.
+
+    Parameters
+    ----------
+    function : callable
+        From distances, at least 0 and in units of the noise, to chances. It is tabulated once,
+        as 1,024 pieces of degree 7 that are equally long in ``x / (x + 4)``, and not kept.
+    """
+
+    table: Floats = field(repr=False)
+
+    def __init__(self, function: Callable[[Floats], Any]) -> None:
+        pieces, terms = kernel.CURVE_SHAPE
+        nodes = np.cos(np.pi * (np.arange(terms) + 0.5) / terms)
+        place = (np.arange(pieces)[:, None] + (nodes + 1) / 2).ravel() / pieces
+        x = np.minimum(4 * place / (1 - place), 4.0 * (pieces - 1))
+        with np.errstate(over="ignore", under="ignore"):
+            chances = np.broadcast_to(np.asarray(function(x), np.float64), x.shape)
+        if bad := first_row(chances, lambda piece: ~((piece >= 0) & (piece <= 1))):
+            raise ValueError(
+                f"flips are chances and must lie in [0, 1], but the curve is {bad[1]} at "
+                f"{x[bad[0]]:.4g}."
+            )
+        table = np.linalg.solve(
+            polynomial.polyvander(nodes, terms - 1), chances.reshape(-1, terms).T
+        )
+        object.__setattr__(self, "table", frozen(table.T.copy()))
+
+    def _errors(self, one_is_below: bool) -> Errors:
+        return Errors(kernel.TABLE_FLIPS, table=self.table.ravel())
+
+    def _chances(self, x: Floats) -> tuple[Chance, Chance]:
+        place = len(self.table) * np.nan_to_num(np.abs(x) / (np.abs(x) + 4))
+        piece = np.minimum(place.astype(np.intp), len(self.table) - 1)
+        chance = np.zeros_like(x)
+        for term in self.table.T[::-1]:
+            chance = chance * (2 * (place - piece) - 1) + term[piece]
+        return chance.clip(0, 1), chance.clip(0, 1)

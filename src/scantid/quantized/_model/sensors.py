@@ -1,0 +1,292 @@
+"""Sensors: how an output becomes a reading."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+
+from scantid._arrays import (
+    Array,
+    Floats,
+    as_finite_vector,
+    as_number,
+    as_vector,
+    check_choice,
+    frozen,
+)
+from scantid._engine.blocks import first_row
+from scantid._kernels import likelihood as kernel
+from scantid.quantized._model.flips import FlipModel, Symmetric
+from scantid.quantized._model.links import Rate, Wiring
+
+
+def _set(sensor: object, **values: object) -> None:
+    for name, value in values.items():
+        object.__setattr__(sensor, name, value)
+
+
+def _scale(value: Any) -> float | None:
+    if value is None:
+        return None
+    if not 1e-100 < as_number(value, "noise_scale", positive=True) < 1e100:
+        raise ValueError(f"noise_scale must lie between 1e-100 and 1e100, not {value}. Rescale.")
+    return float(value)
+
+
+def _own_copy(value: Any) -> Any:
+    """A per-sample field that later changes to the user's array cannot reach."""
+    owner = value
+    while isinstance(owner, np.ndarray) and isinstance(owner.base, np.ndarray):
+        owner = owner.base
+    if not isinstance(value, np.ndarray) or (isinstance(owner, np.memmap) and owner.mode == "r"):
+        return value
+    return frozen(value.copy())
+
+
+def _either(own: Any, binned: Floats) -> Any:
+    """A sensor's own flips or, for those that vary by sample, the bins' means."""
+    if not np.ndim(own):
+        return own
+    return binned.clip(0, 1) if binned.any() else float(own[0])
+
+
+def _short(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:.6g}"
+    if isinstance(value, np.ndarray):
+        return np.array2string(value, threshold=8, edgeitems=2, precision=4, separator=", ")
+    return repr(value)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Sensor(ABC):
+    """What the solver, the result and `simulate` ask of a sensor."""
+
+    _mean_reading: ClassVar[str] = "mean code"
+    _may_vary: ClassVar[tuple[str, ...]] = ("flips",)  # fields that can have a value per sample
+
+    def __repr__(self) -> str:
+        shown = (f"{each.name}={_short(getattr(self, each.name))}" for each in fields(self))
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+    @abstractmethod
+    def _wiring(self) -> Wiring:
+        """Its link in the kernels, and its unknowns."""
+
+    @abstractmethod
+    def _filled(self, estimates: Mapping[str, Any]) -> Self:
+        """The sensor with the unknowns of its wiring known."""
+
+    def _estimate(self, name: str) -> Any:
+        """What `_filled` was given under this name."""
+        return getattr(self, name)
+
+    @abstractmethod
+    def _chances(self, output: Floats) -> Floats:
+        """What `Fit.predict_proba` returns for these noise-free outputs."""
+
+    @abstractmethod
+    def _codes_at(self, x: Floats, flips: Floats) -> Floats:
+        """The chance of each code at index x, with `flips` standing for per-sample ones."""
+
+    @abstractmethod
+    def _read(self, output: Floats, rng: np.random.Generator) -> Array:
+        """Draw a code for each noise-free output."""
+
+    def _during(self, rows: slice) -> Self:
+        """The sensor of a stretch of the record."""
+        varying = [name for name in self._may_vary if np.ndim(getattr(self, name))]
+        parts = {name: np.asarray(getattr(self, name)[rows]) for name in varying}
+        return replace(self, **parts) if parts else self
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparator(Sensor):
+    """A one-bit sensor. What is not stated is estimated.
+
+    Parameters
+    ----------
+    one_means : {"below", "above"}
+        Which side of the threshold reads 1. A wrong choice negates every tap.
+    threshold : float, array_like or None
+        A number or one per sample, measured from the output at zero input. Leave it None where
+        that level is unknown, as around an operating point.
+    noise_scale : float or None
+        The scale of the noise on the output. With an unknown or zero threshold it cannot be
+        estimated and is taken as 1: taps and threshold are then in units of the noise.
+    flips : float, array_like, NearThreshold, FlipCurve, Asymmetric or None
+        The chance that a bit is inverted. None estimates a constant.
+    noise : {"normal", "logistic"}
+        The noise's distribution.
+    """
+
+    one_means: Literal["below", "above"]
+    threshold: Any = None
+    noise_scale: float | None = None
+    flips: Any = None
+    noise: Literal["normal", "logistic"] = "normal"
+
+    _mean_reading = "share of ones"
+    _may_vary = ("threshold", "flips")
+
+    def __post_init__(self) -> None:
+        check_choice(self.one_means, "one_means", ("below", "above"))
+        check_choice(self.noise, "noise", ("normal", "logistic"))
+        threshold = self.threshold
+        if np.ndim(threshold):
+            threshold = as_vector(threshold, "threshold")
+            if bad := first_row(threshold, np.isinf):
+                raise ValueError(f"threshold must be finite; row {bad[0]} is {bad[1]}.")
+        elif threshold is not None:
+            threshold = as_number(threshold, "threshold")
+        _set(self, threshold=threshold, noise_scale=_scale(self.noise_scale))
+        if not isinstance(self.flips, FlipModel):
+            _set(self, flips=Symmetric.checked(self.flips, 2).rate)
+
+    @property
+    def _flips(self) -> FlipModel:
+        if isinstance(self.flips, FlipModel):
+            return self.flips
+        return Symmetric(self.flips)
+
+    def _wiring(self) -> Wiring:
+        below, logistic = self.one_means == "below", self.noise == "logistic"
+        errors = self._flips._errors(below)
+        mostly_wrong = errors.kind == kernel.BITS and sum(errors.own) > 1
+        typical = (2.4 if logistic else 1.5) * (-1 if below != mostly_wrong else 1)
+        targets = np.array([-typical, typical])
+        return Wiring(errors, targets, self.threshold, self.noise_scale, logistic, below)
+
+    def _filled(self, estimates: Mapping[str, Any]) -> Comparator:
+        rates = dict(estimates)
+        threshold = _own_copy(rates.pop("threshold", self.threshold))
+        scale = rates.pop("noise_scale", self.noise_scale)
+        flips = _own_copy(self._flips._filled(rates))
+        return Comparator(self.one_means, threshold, scale, flips, self.noise)
+
+    def _estimate(self, name: str) -> Any:
+        return getattr(self.flips if hasattr(self.flips, name) else self, name)
+
+    def _chances(self, output: Floats) -> Floats:
+        """The chance of reading 1."""
+        x = (output - self.threshold) / self.noise_scale
+        zero_to_one, one_to_zero = self._flips._chances(x)
+        ones = x * (-1 if self.one_means == "below" else 1)
+        kernel.distribute(ones, self.noise == "logistic")
+        return np.asarray(zero_to_one + (1 - zero_to_one - one_to_zero) * ones)
+
+    def _codes_at(self, x: Floats, flips: Floats) -> Floats:
+        ones = replace(
+            self, threshold=0.0, noise_scale=1.0, flips=_either(self.flips, flips)
+        )._chances(x)
+        return np.column_stack([1 - ones, ones])
+
+    def _read(self, output: Floats, rng: np.random.Generator) -> Array:
+        return rng.random(len(output)) < self._chances(output)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Quantizer(Sensor):
+    """A converter with normal noise and codes ``0..len(edges)``. What is not stated is estimated.
+
+    Parameters
+    ----------
+    edges : array_like
+        Increasing, and measured from the output at zero input. Code j means
+        ``edges[j-1] < output <= edges[j]``.
+    noise_scale : float or None
+        The standard deviation of the noise on the output.
+    flips : float, array_like or None
+        The chance of a glitch, which replaces the code by one of the others, each equally likely.
+    """
+
+    edges: Any
+    noise_scale: float | None = None
+    flips: Any = None
+
+    def __post_init__(self) -> None:
+        edges = frozen(as_finite_vector(self.edges, "edges"))
+        if not len(edges):
+            raise ValueError("edges is empty; a quantizer needs at least one edge.")
+        if bad := first_row(np.diff(edges), lambda gaps: gaps <= 0):
+            k = bad[0]
+            raise ValueError(
+                f"edges must increase, but edges[{k + 1}] = {edges[k + 1]} follows {edges[k]}."
+            )
+        flips = Symmetric.checked(self.flips, len(edges) + 1).rate
+        _set(self, edges=edges, noise_scale=_scale(self.noise_scale), flips=flips)
+
+    def _wiring(self) -> Wiring:
+        middle = float(self.edges[len(self.edges) // 2])
+        if len(self.edges) == 1:
+            return Comparator("above", middle, self.noise_scale, self.flips)._wiring()
+        edges, errors = self.edges - middle, Symmetric(self.flips)._errors(False)
+        errors = replace(
+            errors,
+            kind=kernel.CODES,
+            own=(errors.own[0], 0.0),
+            table=np.concatenate([[-1e100], edges, [1e100]]),
+            rates=tuple(Rate(rate.name, (0,)) for rate in errors.rates),
+        )
+        bounds = np.concatenate([[2 * edges[0] - edges[1]], edges, [2 * edges[-1] - edges[-2]]])
+        targets = (bounds[1:] + bounds[:-1]) / 2
+        return Wiring(errors, targets, middle, self.noise_scale, has_edges=True)
+
+    def _filled(self, estimates: Mapping[str, Any]) -> Quantizer:
+        edges = estimates.get("threshold", self.edges)  # a single edge, in units of the noise
+        flips = _own_copy(estimates.get("flips", self.flips))
+        return Quantizer(edges, estimates.get("noise_scale", self.noise_scale), flips)
+
+    def _estimate(self, name: str) -> Any:
+        return self.edges[0] if name == "threshold" else getattr(self, name)
+
+    def _chances(self, output: Floats) -> Floats:
+        """The chance of each code."""
+        below = (self.edges - output[:, None]) / self.noise_scale
+        kernel.distribute(below.reshape(-1), False)
+        true, glitch = np.diff(below, prepend=0, append=1), np.asarray(self.flips)[..., None]
+        return np.asarray(true * (1 - glitch) + (1 - true) * glitch / len(self.edges))
+
+    def _codes_at(self, x: Floats, flips: Floats) -> Floats:
+        output = self.edges[len(self.edges) // 2] + x * (self.noise_scale or 1)
+        return replace(self, flips=_either(self.flips, flips))._chances(output)
+
+    def _read(self, output: Floats, rng: np.random.Generator) -> Array:
+        n, levels = len(output), len(self.edges) + 1
+        codes = np.searchsorted(self.edges, output + rng.normal(0, self.noise_scale or 0, n))
+        glitches = np.flatnonzero(rng.random(n) < self.flips)
+        codes[glitches] = (codes[glitches] + rng.integers(1, levels, len(glitches))) % levels
+        return codes
+
+
+def wire(sensor: Sensor, rows: int, *, needed_by: str | None = None) -> Wiring:
+    """Check a sensor against a record of `rows` rows; `needed_by` names who needs all of it."""
+    if not isinstance(sensor, Sensor):
+        raise TypeError(f"sensor must be a Comparator or a Quantizer, not {type(sensor).__name__}.")
+    wiring = sensor._wiring()
+    per_sample = {"threshold": wiring.thresholds, "flips": wiring.errors.per_sample}
+    for name, values in per_sample.items():
+        if values is not None and len(values) != rows:
+            raise ValueError(
+                f"The sensor's {name} has {len(values)} entries for {rows} rows. Give a single "
+                "number, or one for each row."
+            )
+    for name, values in per_sample.items():
+        if values is not None and not needed_by and (same := _constant(values)) is not None:
+            return wire(replace(sensor, **{name: same}), rows)
+    if needed_by and not wiring.stated:
+        unknown = [name for name in ("threshold", "noise_scale") if getattr(wiring, name) is None]
+        unknown += ["flips"] * bool(wiring.errors.rates)
+        raise ValueError(f"{needed_by} needs a fully stated sensor; state {', '.join(unknown)}.")
+    return wiring
+
+
+def _constant(values: Array) -> float | None:
+    """The one value of a per-sample field that never changes."""
+    first = float(values[0]) if len(values) else np.nan
+    varies = np.any(values[:64] != first) or first_row(values, lambda piece: piece != first)
+    return None if varies or np.isnan(first) else first

@@ -1,0 +1,1 @@
+"""The only part of `quantized` that knows of kernels, threads and precision."""

@@ -1,0 +1,1 @@
+"""Finding the maximum: Newton, EM, starts and the search among maxima."""
