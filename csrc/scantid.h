@@ -107,8 +107,8 @@ typedef struct {
     const float *samples; /* ST_ABSENT where there is none, or a wild one */
     float *work;          /* (core + right + 4) (states + 2) + levels */
     float *forecast;      /* of each sample from the earlier ones */
-    float *choice, *soft, *doubt; /* the likeliest level, the mean value, 1 - P(choice) */
-    int chosen;                   /* `choice` is given, and `doubt` is about it */
+    float *choice, *soft, *wrong; /* the likeliest level, the mean value, 1 - P(choice) */
+    int chosen;                   /* `choice` is given, and `wrong` is about it */
     float *heights;               /* one vector: each window's log2-likelihood, bar a constant */
     float *table;                 /* each branch's weight, and weight * (sample - mean) */
     double log2_likelihood, squares; /* sums over the core; the squares come with the table */
@@ -124,10 +124,11 @@ typedef struct {
 /* Of 1, the log-likelihood bar its constant, symbol^2, (symbol - output)^2, the eye's opening and
  * the chance of a wrong decision, each as expected given the output. */
 typedef struct {
-    double rows, loglik, power, squares, eye, doubt;
+    double rows, loglik, power, squares, eye, wrong;
 } st_slicer_sums;
 
 #define ST_ABSENT 1e15f
+enum { ST_STATISTICS = 2 }; /* of each branch, in the table of `st_windows` */
 
 #define ST_KERNELS(X)                                                                            \
     /* out[i] = signal[first + i] - centre for any n. Returns 0 if all of them are finite. */    \

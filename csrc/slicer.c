@@ -5,7 +5,7 @@ void KERNEL(slice)(const st_slicer *slicer, const double *output, const double *
                    double *miss, double *choice, ptrdiff_t n, st_slicer_sums *sums)
 {
     const double sharpness = 0.5 / LOG_2 / slicer->variance;
-    vec rows = {0}, loglik = {0}, power = {0}, squares = {0}, eye = {0}, doubt = {0};
+    vec rows = {0}, loglik = {0}, power = {0}, squares = {0}, eye = {0}, wrong = {0};
     for (ptrdiff_t t = 0; t < n; t += LANES) {
         vec raw = load(output + t), y = raw * (1 / slicer->gain), w = load(weight + t);
         vec best = splat(-1e300), index = {0}, nearest = splat(1e300);
@@ -33,12 +33,12 @@ void KERNEL(slice)(const st_slicer *slicer, const double *output, const double *
         power += (second + 2 * raw * first) * share + w * raw * raw;
         squares += second * share;
         eye += w * (1 - away * away * (6 - 4 * away)); /* nearly cos(pi away) */
-        doubt += w - share;
+        wrong += w - share;
     }
     sums->rows += total(rows);
     sums->loglik += total(loglik);
     sums->power += total(power);
     sums->squares += total(squares);
     sums->eye += total(eye);
-    sums->doubt += total(doubt);
+    sums->wrong += total(wrong);
 }

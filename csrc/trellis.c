@@ -3,45 +3,45 @@
 #define ST_SINGLE
 #include <math.h>
 
+#include "metric.h"
 #include "polynomials.h"
-#include "vector.h"
 
 /* No branch is less likely than 2^-DEPTH of the best, and no state than FLOOR, so products never
  * underflow and the recursions recover from a sample that fits nothing. */
 #define DEPTH 36.0f
 #define FLOOR 0x1p-36f
 #define STRAY 26.0f /* a sample this far under every branch, 6 sigma, is left out of the table */
-#define ONE 0x1p23f /* the exponent's lowest bit */
+#define FAINT 0x1p-18f /* a likelihood that is worked out again, relative to the best branch */
 
 typedef struct {
     vec top, bottom;
 } range;
 
-/* The exponent's bits at a distance of 0 and at the least, for a level's prior and a `lift`. */
+/* The exponent's bits at a cost of 0 and at the least, for a level's prior and a `lift`. */
 INLINE range range_of(float log_prior, vec lift)
 {
     return (range){(127 + log_prior + lift) * ONE, splat((127 + log_prior - DEPTH) * ONE)};
 }
 
-INLINE vec likelihood(vec miss, range limits)
+INLINE vec likelihood(vec price, range limits)
 {
-    mask raw = __builtin_convertvector(larger(limits.top - miss * miss, limits.bottom), mask);
+    mask raw = __builtin_convertvector(larger(limits.top - price, limits.bottom), mask);
     vec mantissa = (vec)((raw & 0x007fffff) | 0x3f800000);
     return POLYNOMIAL(MANTISSA, mantissa) * (vec)(raw & 0x7f800000);
 }
 
 /* `inner` branches meet in each state: `levels` of them, or 1 if there is no memory. */
 INLINE vec forward_step(const st_trellis *trellis, int inner, const vec *restrict from,
-                        vec *restrict to, vec y, vec lift)
+                        vec *restrict to, observation seen, vec lift)
 {
-    const float *mean = trellis->means;
+    ptrdiff_t b = 0;
     vec sum = {0};
     for (int s = 0; s < trellis->levels; s++) {
         range limits = range_of(trellis->log_priors[s], lift);
         for (ptrdiff_t i = 0; i < trellis->states; i += inner) {
             vec reached = {0};
             _Pragma("GCC unroll 4") for (int k = 0; k < inner; k++)
-                reached += from[i + k] * likelihood(y - *mean++, limits);
+                reached += from[i + k] * likelihood(cost(branch_at(trellis, b++), seen), limits);
             sum += *to = reached;
             to += inner > 1;
         }
@@ -52,24 +52,24 @@ INLINE vec forward_step(const st_trellis *trellis, int inner, const vec *restric
 }
 
 /* What makes the nearest branch's likelihood 1. */
-static vec lift_at(const st_trellis *trellis, vec sample)
+static vec lift_at(const st_trellis *trellis, observation seen)
 {
     vec least = splat(INFINITY);
     for (ptrdiff_t b = 0; b < trellis->levels * trellis->states; b++)
-        least = smaller(magnitude(sample - trellis->means[b]), least);
-    return only(sample < ST_ABSENT, least * least / ONE);
+        least = smaller(cost(branch_at(trellis, b), seen), least);
+    return only(seen.present, least / ONE);
 }
 
 /* One step forward. Returns the sample's likelihood, times 2^lift. */
-INLINE vec advance(const st_trellis *trellis, int inner, const vec *from, vec *to, vec sample,
-                   vec *lift)
+INLINE vec advance(const st_trellis *trellis, int inner, const vec *from, vec *to,
+                   observation seen, vec *lift)
 {
     *lift = splat(0);
-    vec sum = forward_step(trellis, inner, from, to, sample, *lift);
-    mask faint = (sum < 0x1p-18f) & (sample < ST_ABSENT);
+    vec sum = forward_step(trellis, inner, from, to, seen, *lift);
+    mask faint = (sum < FAINT) & seen.present;
     if (any(faint)) {
-        *lift = only(faint, lift_at(trellis, sample));
-        sum = forward_step(trellis, inner, from, to, sample, *lift);
+        *lift = only(faint, lift_at(trellis, seen));
+        sum = forward_step(trellis, inner, from, to, seen, *lift);
     }
     vec inverse = 1 / sum;
     for (ptrdiff_t i = 0; i < trellis->states; i++)
@@ -80,12 +80,12 @@ INLINE vec advance(const st_trellis *trellis, int inner, const vec *from, vec *t
 /* One step back, from `later` times `gain` to `earlier`. With `alpha`, also each level's
  * posterior, or the table and its sum of squares. */
 INLINE vec backward_step(const st_trellis *trellis, int inner, const vec *restrict later, vec gain,
-                         vec *restrict earlier, vec sample, vec lift, const vec *restrict alpha,
-                         vec *restrict posterior, vec *restrict table)
+                         vec *restrict earlier, observation seen, vec lift,
+                         const vec *restrict alpha, vec *restrict posterior, vec *restrict table)
 {
-    const float *mean = trellis->means;
+    ptrdiff_t b = 0;
     vec squares = {0};
-    mask present = (sample < ST_ABSENT) & (lift < STRAY);
+    mask counted = seen.present & (lift < STRAY);
     memset(earlier, 0, trellis->states * sizeof(vec));
     for (int s = 0; s < trellis->levels; s++) {
         range limits = range_of(trellis->log_priors[s], lift);
@@ -93,17 +93,15 @@ INLINE vec backward_step(const st_trellis *trellis, int inner, const vec *restri
         for (ptrdiff_t i = 0; i < trellis->states; i += inner) {
             vec ahead = *later * gain + FLOOR, part = {0};
             later += inner > 1;
-            _Pragma("GCC unroll 4") for (int k = 0; k < inner; k++) {
-                vec miss = sample - *mean++, through = ahead * likelihood(miss, limits);
+            _Pragma("GCC unroll 4") for (int k = 0; k < inner; k++, b++) {
+                branch on = branch_at(trellis, b);
+                vec through = ahead * likelihood(cost(on, seen), limits);
                 earlier[i + k] += through;
                 if (posterior)
                     part += through * alpha[i + k];
-                if (table) {
-                    vec weight = only(present, through * alpha[i + k]);
-                    *table++ += weight;
-                    *table++ += weight * miss;
-                    part += weight * miss * miss;
-                }
+                if (table)
+                    tally(on, seen, only(counted, through * alpha[i + k]),
+                          table + ST_STATISTICS * b, &part);
             }
             level += part;
         }
@@ -138,13 +136,12 @@ static void decide(const st_trellis *trellis, const vec *posterior, st_windows *
         wrong += only(*choice != (float)s, posterior[s]);
     }
     ((vec *)windows->soft)[t] = soft / sum;
-    ((vec *)windows->doubt)[t] = wrong / sum;
+    ((vec *)windows->wrong)[t] = wrong / sum;
 }
 
 INLINE void run_windows(const st_trellis *trellis, int inner, st_windows *windows)
 {
     const ptrdiff_t states = trellis->states, core = windows->core;
-    const vec *samples = (const vec *)windows->samples + windows->left;
     vec *alpha = (vec *)windows->work, *beta = alpha + (core + 1) * states, *spare = beta + states;
     vec *sums = spare + states, *lifts = sums + core, *posterior = lifts + core, *swap, lift;
 
@@ -155,7 +152,7 @@ INLINE void run_windows(const st_trellis *trellis, int inner, st_windows *window
         beta[i] = splat(exp2f(log_prior) + FLOOR);
     }
     for (ptrdiff_t t = -windows->left; t < 0; t++, swap = beta, beta = spare, spare = swap)
-        advance(trellis, inner, beta, spare, samples[t], &lift);
+        advance(trellis, inner, beta, spare, observe(windows, t), &lift);
     memcpy(alpha, beta, states * sizeof(vec));
 
     vec product = splat(1), lifted = {0};
@@ -166,8 +163,9 @@ INLINE void run_windows(const st_trellis *trellis, int inner, st_windows *window
             forecast += now[i] * trellis->forecasts[i];
         if (windows->forecast)
             ((vec *)windows->forecast)[t] = forecast;
-        sums[t] = advance(trellis, inner, now, now + states, samples[t], lifts + t);
-        product *= choose(samples[t] < ST_ABSENT, sums[t], splat(1));
+        observation seen = observe(windows, t);
+        sums[t] = advance(trellis, inner, now, now + states, seen, lifts + t);
+        product *= choose(seen.present, sums[t], splat(1));
         twos += ((mask)product >> 23) - 127;
         product = (vec)(((mask)product & 0x007fffff) | 0x3f800000);
         lifted += smaller(lifts[t], splat(DEPTH));
@@ -185,22 +183,23 @@ INLINE void run_windows(const st_trellis *trellis, int inner, st_windows *window
         beta[i] = splat(1);
     vec squares = {0};
     for (ptrdiff_t t = core + windows->right - 1; t >= 0; t--, swap = beta, beta = spare, spare = swap) {
+        observation seen = observe(windows, t);
         if (t >= core) {
             vec gain = 1 / sum_of(beta, NULL, states);
-            backward_step(trellis, inner, beta, gain, spare, samples[t], splat(0), NULL, NULL, NULL);
+            backward_step(trellis, inner, beta, gain, spare, seen, splat(0), NULL, NULL, NULL);
             vec sum = sum_of(spare, NULL, states);
-            if (any((sum < 0x1p-18f) & (samples[t] < ST_ABSENT)))
-                backward_step(trellis, inner, beta, gain, spare, samples[t],
-                              only(sum < 0x1p-18f, lift_at(trellis, samples[t])), NULL, NULL, NULL);
+            if (any((sum < FAINT) & seen.present))
+                backward_step(trellis, inner, beta, gain, spare, seen,
+                              only(sum < FAINT, lift_at(trellis, seen)), NULL, NULL, NULL);
             continue;
         }
         const vec *now = alpha + t * states;
         vec gain = 1 / larger(sum_of(beta, now + states, states) * sums[t], splat(0x1p-120f));
         if (windows->table) {
-            squares += backward_step(trellis, inner, beta, gain, spare, samples[t], lifts[t], now,
+            squares += backward_step(trellis, inner, beta, gain, spare, seen, lifts[t], now,
                                      NULL, (vec *)windows->table);
         } else {
-            backward_step(trellis, inner, beta, gain, spare, samples[t], lifts[t], now, posterior, NULL);
+            backward_step(trellis, inner, beta, gain, spare, seen, lifts[t], now, posterior, NULL);
             decide(trellis, posterior, windows, t);
         }
     }
@@ -210,22 +209,21 @@ INLINE void run_windows(const st_trellis *trellis, int inner, st_windows *window
 INLINE void run_viterbi(const st_trellis *trellis, int inner, st_windows *windows)
 {
     const ptrdiff_t states = trellis->states, last = windows->core + windows->right;
-    const vec *samples = (const vec *)windows->samples + windows->left;
     /* costs + t * states holds the states' costs before step t; the margin takes turns in two. */
     vec *costs = (vec *)windows->work + states, least = {0};
     memset(costs - states, 0, 2 * states * sizeof(vec));
     for (ptrdiff_t t = -windows->left; t < last; t++) {
         const vec *restrict from = costs + (t < 0 ? -(t & 1) : t) * states;
         vec *restrict to = costs + (t < 0 ? -(~t & 1) : t + 1) * states;
-        vec present = only(samples[t] < ST_ABSENT, splat(1)), y = samples[t] * present;
+        observation seen = observe(windows, t);
         vec lowest = splat(INFINITY);
-        const float *mean = trellis->means;
+        ptrdiff_t b = 0;
         for (int s = 0; s < trellis->levels; s++)
             for (ptrdiff_t i = 0; i < states; i += inner) {
                 vec best = splat(INFINITY);
                 _Pragma("GCC unroll 4") for (int k = 0; k < inner; k++) {
-                    vec miss = y - present * *mean++;
-                    best = smaller(from[i + k] + miss * miss, best);
+                    vec price = only(seen.present, cost(branch_at(trellis, b++), seen));
+                    best = smaller(from[i + k] + price, best);
                 }
                 *to = best - (least + ONE * trellis->log_priors[s]);
                 lowest = smaller(*to, lowest);
@@ -235,27 +233,30 @@ INLINE void run_viterbi(const st_trellis *trellis, int inner, st_windows *window
     }
 
     /* Trace back, working out again which branch won: that is cheaper than keeping it. */
-    ptrdiff_t state[LANES] = {0}, group = inner > 1 ? states / inner : 1;
-    for (ptrdiff_t i = 0; i < states; i++)
-        for (int lane = 0; lane < LANES; lane++)
-            if (costs[last * states + i][lane] < costs[last * states + state[lane]][lane])
-                state[lane] = i;
-    for (ptrdiff_t t = last - 1; t >= 0; t--)
-        for (int lane = 0; lane < LANES; lane++) {
-            uint32_t symbol = (uint32_t)state[lane] / (uint32_t)group, winner = 0;
-            ptrdiff_t first = (state[lane] - symbol * group) * inner;
-            float y = samples[t][lane], best = INFINITY;
-            for (int k = 0; k < (inner > 1 ? inner : trellis->levels); k++) {
-                float miss = y < ST_ABSENT ? y - trellis->means[state[lane] * inner + k] : 0;
-                float cost = miss * miss + (inner > 1 ? costs[t * states + first + k][lane]
-                                                      : -ONE * trellis->log_priors[k]);
-                winner = cost < best ? (uint32_t)k : winner;
-                best = cost < best ? cost : best;
-            }
-            if (t < windows->core)
-                windows->choice[t * LANES + lane] = inner > 1 ? symbol : winner;
-            state[lane] = inner > 1 ? first + winner : 0;
+    mask state = {0};
+    vec best = splat(INFINITY);
+    for (ptrdiff_t i = 0; i < states; i++) {
+        state += (costs[last * states + i] < best) & ((word)i - state);
+        best = smaller(costs[last * states + i], best);
+    }
+    const word group = inner > 1 ? states / inner : 1;
+    for (ptrdiff_t t = last - 1; t >= 0; t--) {
+        observation seen = observe(windows, t);
+        mask symbol = state / group, first = (state - symbol * group) * inner, winner = {0};
+        best = splat(INFINITY);
+        for (int k = 0; k < trellis->levels; k++) {
+            vec price = only(seen.present, cost(branches_at(trellis, state * inner + k), seen));
+            for (int lane = 0; lane < LANES; lane++)
+                price[lane] += inner > 1 ? costs[t * states + first[lane] + k][lane]
+                                         : -ONE * trellis->log_priors[k];
+            winner += (price < best) & (k - winner);
+            best = smaller(price, best);
         }
+        if (t < windows->core)
+            ((vec *)windows->choice)[t] = __builtin_convertvector(inner > 1 ? symbol : winner, vec);
+        if (inner > 1)
+            state = first + winner;
+    }
 }
 
 /* The common alphabets get loops of a fixed length. */

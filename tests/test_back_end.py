@@ -18,6 +18,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from scantid import blind, cumulants, lags
 from scantid import quantized as qz
 from scantid._engine.team import Team
+from scantid._kernels.tiles import Columns
 from scantid.sklearn import FlipProbitClassifier
 
 PAM = blind.pam(4)
@@ -58,7 +59,7 @@ def test_a_memory_map_of_any_type_is_not_copied(tmp_path, name, dtype):
 def test_rows_past_four_billion_are_reached():
     x = np.broadcast_to(np.int8(1), 2**32 + 100)
     out = np.empty(50)
-    lags(x, 2).record().open(0, len(x)).multiply(2**32 + 75, np.array([1.0, 2.0]), out)
+    Columns([x], 0, [2], [0], np.zeros(1)).multiply(2**32 + 75, np.array([1.0, 2.0]), out)
     assert out.tolist() == [3] * 25 + [2] + [0] * 24
 
 

@@ -5,13 +5,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from scantid._engine.blocks import cut, first_row, spread
+from scantid._engine.blocks import batches, plan, spread
+from scantid._engine.scan import first_row
 from scantid._engine.team import Team, default_workers
 
 
-@given(st.integers(0, 1000), st.integers(1, 10**7), st.floats(0.5, 1e4))
-def test_blocks_cover_a_range_once_and_in_order(start, rows, cost):
-    starts, stops = cut(start, start + rows, cost).T
+@given(st.integers(0, 1000), st.integers(1, 10**7), st.integers(1, 40), st.floats(0.5, 1e4))
+def test_blocks_cover_their_runs_once_and_in_order(start, rows, runs, cost):
+    blocks = plan(batches(start, start + rows, -(-rows // runs)), cost, most=100_000)
+    starts, stops = np.vstack(blocks).T
+    assert max(np.diff(block).sum() for block in blocks) <= 100_000
     assert (starts[0], stops[-1]) == (start, start + rows)
     assert (starts[1:] == stops[:-1]).all()
     assert (starts < stops).all()

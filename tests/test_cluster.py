@@ -2,9 +2,9 @@
 
 import os
 import threading
+import tracemalloc
 from unittest import mock
 
-import dask
 import dask.array as da
 import numpy as np
 import pytest
@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose
 
 from scantid import blind, cumulants, lags
 from scantid import quantized as qz
+from scantid._engine.cluster import Cluster
 
 SENSOR = qz.Comparator("below", 0.5, 1.0, 0.1)
 CHUNK, CHUNKS = 2_000_000, 12
@@ -21,7 +22,6 @@ CHUNK, CHUNKS = 2_000_000, 12
 @pytest.fixture(scope="module")
 def client():
     with (
-        dask.config.set({"distributed.scheduler.work-stealing": False}),
         mock.patch.dict(os.environ),
         Client(
             n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
@@ -47,30 +47,31 @@ def traffic(client):
 def test_the_record_stays_where_it_is(client):
     u, bits = client.persist(made_on_the_workers())
     u.sum().compute(), bits.sum().compute()
+    client.run(lambda: qz.fit([1, -1, 1], [1, 1, 0], SENSOR, prior=qz.Ridge(1)))  # late imports
+    client.run(tracemalloc.start)
     before = traffic(client)
     fit, found = qz.fit(lags(u, 2), bits, SENSOR), cumulants.estimate(u, 4, 3)
     to_us, in_all = traffic(client) - before
-    assert 0 < to_us < 0.02 * u.nbytes
-    assert in_all < 0.3 * u.nbytes  # the scheduler may move the odd chunk to an idle worker
+    peaks = client.run(lambda: (tracemalloc.get_traced_memory()[1], tracemalloc.stop())[0])
+    assert 0 < to_us <= in_all < 0.02 * u.nbytes  # one chunk would be four times that
+    assert max(peaks.values()) < 0.5 * u.nbytes / CHUNKS
     u, bits = u.compute(), bits.compute()
     assert_allclose(fit.theta, qz.fit(lags(u, 2), bits, SENSOR).theta, atol=2e-6)
     assert_allclose(found.values, cumulants.estimate(u, 4, 3).values, atol=1e-12)
 
 
 def test_a_worker_that_dies_in_mid_fit_changes_nothing(client, monkeypatch):
-    from scantid._engine.cluster import Chunks
-
     u, bits = client.persist(made_on_the_workers())
     expected, pids = qz.fit(lags(u, 2), bits, SENSOR), client.run(os.getpid)
-    calls, killer, send = [], threading.Timer(0.005, os.kill, [min(pids.values()), 9]), Chunks.map
+    calls, killer, send = [], threading.Timer(0.005, os.kill, [min(pids.values()), 9]), Cluster.run
 
-    def killing(self, jobs):
-        calls.append(len(jobs))
+    def killing(self, job, blocks, *rest):
+        calls.append(len(blocks))
         if len(calls) == 5:
             killer.start()
-        return send(self, jobs)
+        return send(self, job, blocks, *rest)
 
-    monkeypatch.setattr(Chunks, "map", killing)
+    monkeypatch.setattr(Cluster, "run", killing)
     fit = qz.fit(lags(u, 2), bits, SENSOR)
     killer.join()
     client.wait_for_workers(2)

@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 
 import scantid
-from scantid._io.saved import _digest
+from scantid._io.saved import digest
 from scantid.cli import main
 
 TABLE = "time,x,bit\n" + "".join(
@@ -68,7 +68,7 @@ def try_fit(rng, path):
                 break
             node = node[key]
         node[key] = rng.choice(VALUES)
-        content = json.dumps(document | {"sha256": _digest(document["result"])}).encode()
+        content = json.dumps(document | {"sha256": digest(document["result"])}).encode()
     path.write_bytes(content)
     try:
         scantid.load(path)

@@ -4,9 +4,18 @@
 and its symbols from its output alone. `scantid.cumulants` estimates higher-order statistics.
 """
 
+from scantid._checks import Check
 from scantid._errors import FitWarning, NoFiniteEstimateError, NotIdentifiableError
-from scantid._io.saved import load
+from scantid._load import load
 from scantid._terms.lags import Lags, lags
 
-__all__ = ["FitWarning", "Lags", "NoFiniteEstimateError", "NotIdentifiableError", "lags", "load"]
+__all__ = [
+    "Check",
+    "FitWarning",
+    "Lags",
+    "NoFiniteEstimateError",
+    "NotIdentifiableError",
+    "lags",
+    "load",
+]
 __version__ = "0.1.0.dev0"

@@ -11,6 +11,8 @@ from typing import Any, TypeAlias, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from scantid._wording import option
+
 Array: TypeAlias = NDArray[Any]
 Floats: TypeAlias = NDArray[np.float64]
 Integers: TypeAlias = NDArray[np.int64]
@@ -73,9 +75,9 @@ def as_finite_vector(value: Any, name: str, length: int | None = None) -> Floats
 def as_count(value: Any, name: str, least: int = 1) -> int:
     """A whole number that is at least `least`."""
     if isinstance(value, bool) or not isinstance(value, int | np.integer):
-        raise TypeError(f"{name} must be a whole number, not {value!r}.")
+        raise TypeError(f"{option(name)} must be a whole number, not {value!r}.")
     if value < least:
-        raise ValueError(f"{name} must be at least {least}, not {value}.")
+        raise ValueError(f"{option(name)} must be at least {least}, not {value}.")
     return int(value)
 
 
@@ -86,7 +88,8 @@ def as_number(value: Any, name: str, *, positive: bool = False) -> float:
     if not isinstance(value, float | numbers.Real):
         raise TypeError(f"{name} must be a number, not {type(value).__name__}.")
     if not math.isfinite(value) or (positive and float(value) <= 0):
-        raise ValueError(f"{name} must be {'positive and ' * positive}finite, not {value}.")
+        wanted = "positive and finite" if positive else "finite"
+        raise ValueError(f"{option(name)} must be {wanted}, not {value}.")
     return float(value)
 
 

@@ -11,6 +11,7 @@ from scantid._arrays import Array, Floats
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+    from matplotlib.lines import Line2D
 
 COLOURS = ("#1f5fa8", "#d1611a", "#2f8f5b", "#8a4fa8", "#a8342f", "#5f6b73", "#b8960c", "#17a2b8")
 GUIDE: dict[str, Any] = {"color": "0.55", "linewidth": 0.8, "zorder": 1}
@@ -21,13 +22,9 @@ def panels(*labels: tuple[str, str, str]) -> tuple[Figure, list[Axes]]:
     try:
         from matplotlib import pyplot
     except ImportError:
-        raise ImportError(
-            "Pictures need matplotlib. Install it, or scantid's plot extra."
-        ) from None
-    size = (max(4 * len(labels), 6), 3.5)
-    figure, grid = pyplot.subplots(
-        1, len(labels), figsize=size, squeeze=False, layout="constrained"
-    )
+        raise ImportError("Pictures need matplotlib, which is scantid's plot extra.") from None
+    count, size = len(labels), (max(4 * len(labels), 6), 3.5)
+    figure, grid = pyplot.subplots(1, count, figsize=size, squeeze=False, layout="constrained")
     for axes, (title, x, y) in zip(grid[0], labels, strict=True):
         axes.set_title(title, loc="left", fontsize=11)
         axes.set(xlabel=x, ylabel=y, axisbelow=True)
@@ -45,15 +42,16 @@ def draw_taps(axes: Axes, places: Array, taps: Floats, errors: Floats | None = N
         axes.vlines(places, 0, taps, color=line.get_color(), linewidth=1, alpha=0.35)
     if errors is not None and np.isfinite(errors).all():
         if few:
-            axes.errorbar(
-                places, taps, errors, fmt="none", color=line.get_color(), capsize=2.5, linewidth=1
-            )
+            axes.errorbar(places, taps, errors, fmt="none", c=line.get_color(), capsize=2.5, lw=1)
         else:
-            axes.fill_between(
-                places, taps - errors, taps + errors, color=line.get_color(), alpha=0.2, linewidth=0
-            )
+            band(axes, line, taps - errors, taps + errors)
     axes.axhline(0, **GUIDE)
     axes.locator_params(axis="x", integer=True, min_n_ticks=1)
+
+
+def band(axes: Axes, line: Line2D, low: Array, high: Array) -> None:
+    """Shade an interval round a line."""
+    axes.fill_between(line.get_xdata(), low, high, color=line.get_color(), alpha=0.2, linewidth=0)
 
 
 def name_ticks(axes: Axes, places: Array, names: list[str]) -> None:
@@ -66,7 +64,6 @@ def legend(axes: Axes, names: list[str]) -> None:
     from matplotlib.lines import Line2D
 
     keys = [Line2D([], [], color=colour) for colour in COLOURS[: len(names)]]
-    for text in axes.legend(
-        keys, names[: len(keys)], frameon=False, fontsize=9, ncols=1 + len(keys) // 5
-    ).get_texts():
+    box = axes.legend(keys, names[: len(keys)], frameon=False, fontsize=9, ncols=1 + len(keys) // 5)
+    for text in box.get_texts():
         text.set(parse_math=False, usetex=False)

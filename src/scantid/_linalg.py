@@ -12,17 +12,6 @@ from scantid._arrays import Floats
 # Sums of products are good to about 1e-15, so smaller pivots and eigenvalues are rounding.
 LEAST_PIVOT, LEAST_EIGENVALUE = 1e-14, 1e-13
 
-# From this size LAPACK uses threads. NumPy and SciPy each have a pool, and the two spin against
-# each other, so only NumPy's is woken. Below it, SciPy's calls have less overhead.
-THREADED = 96
-
-
-def _large_root(matrix: Floats) -> tuple[Floats, int]:
-    try:
-        return np.asarray(np.linalg.cholesky(matrix).T, np.float64), 0
-    except np.linalg.LinAlgError:
-        return matrix, 1
-
 
 @functools.cache
 def _lapack() -> Any:
@@ -39,12 +28,9 @@ class Cholesky:
     def __init__(self, matrix: Floats) -> None:
         self.matrix = matrix
         self.root: Floats
-        self.root, failure = (
-            _lapack().dpotrf(matrix) if len(matrix) < THREADED else _large_root(matrix)
-        )
-        self.pivot = (
-            0.0 if failure else min((self.root.diagonal() ** 2 / matrix.diagonal()).tolist())
-        )
+        self.root, failure = _lapack().dpotrf(matrix)
+        pivots = [0.0] if failure else (self.root.diagonal() ** 2 / matrix.diagonal()).tolist()
+        self.pivot = min(pivots)
         self.definite = self.pivot > LEAST_PIVOT
 
     def solve(self, right: Floats) -> Floats:
@@ -54,13 +40,11 @@ class Cholesky:
 
     def whitener(self) -> Floats:
         """The inverse of the upper factor."""
-        if len(self.root) >= THREADED:
-            return np.asarray(np.linalg.inv(self.root), np.float64)
         half: Floats = _lapack().dtrtri(self.root)[0]
         return half
 
     def inverse(self) -> Floats:
-        """The whole inverse. LAPACK's own would set BLAS's threads spinning against ours."""
+        """The whole inverse."""
         half = self.whitener()
         return half @ half.T
 

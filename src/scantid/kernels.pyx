@@ -5,10 +5,10 @@ from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy, memset
 
 from scantid._kernels.isa cimport *
-from scantid._kernels.likelihood cimport HEAD, Bins, Record, Spans, add_likelihood
+from scantid._kernels.likelihood cimport HEAD, Bins, Observed, Spans, add_likelihood
 from scantid._kernels.moments cimport add_moments, offset_of
-from scantid._kernels.source cimport Source, plane_size, third_place
-from scantid._kernels.tiles cimport Input, Matrix
+from scantid._kernels.centred cimport Centred, plane_size, third_place
+from scantid._kernels.tiles cimport Input, LagMatrix
 
 cdef enum:
     NO_MEMORY = -1
@@ -25,8 +25,8 @@ cdef int likelihood_pass(const double *samples, const unsigned char *bits, Py_ss
     cdef Input *signals = <Input *>calloc(inputs, sizeof(Input))
     cdef double *sums = point + d + inputs
     cdef long long[2] bounds = [min(taps - 1, n), n]
-    cdef Matrix matrix = Matrix(signals, point + d, NULL, inputs, p, 0, n, False)
-    cdef Record record
+    cdef LagMatrix matrix = LagMatrix(signals, point + d, NULL, inputs, p, 0, n, False)
+    cdef Observed record
     cdef st_link link
     cdef int status = NO_MEMORY
     if point and signals:
@@ -64,14 +64,14 @@ cdef int moments_pass(const double *samples, Py_ssize_t n, double centre, int or
     if n < 0 or moments_size(order, max_lag) < 0:
         return BAD_ARGUMENT
     cdef Py_ssize_t a
-    cdef Source source
+    cdef Centred series
     cdef double *every = <double *>calloc(offset_of(order + 1, 1, max_lag), sizeof(double))
     if every == NULL:
         return NO_MEMORY
-    memset(&source, 0, sizeof(source))
-    source.part[0], source.parts = st_signal(<const char *>samples, sizeof(double), ST_F64), 1
-    source.reference[0] = centre
-    cdef int status = add_moments(&source, 0, n, n, order, max_lag, every)
+    memset(&series, 0, sizeof(series))
+    series.part[0], series.parts = st_signal(<const char *>samples, sizeof(double), ST_F64), 1
+    series.reference[0] = centre
+    cdef int status = add_moments(&series, 0, n, n, order, max_lag, every)
     cdef double *wanted = every + offset_of(order, 1, max_lag)
     if order == 3:
         for a in range(max_lag + 1):

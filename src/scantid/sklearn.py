@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from scantid import quantized as qz
 from scantid._arrays import Array, Floats, as_finite_vector, as_number
+from scantid.quantized._passes.forward import noise_below
 
 __all__ = ["FlipProbitClassifier"]
 
@@ -66,13 +67,11 @@ class FlipProbitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
             raise ValueError(
                 f"Only binary classification is supported; y has {len(self.classes_)} classes."
             )
-        weights = (
-            None
-            if sample_weight is None
-            else as_finite_vector(np.asarray(sample_weight), "sample_weight", len(rows))
-        )
-        if weights is not None and (weights.min() < 0 or not weights.any()):
-            raise ValueError("sample_weight must not be negative, nor all zero.")
+        weights = None
+        if sample_weight is not None:
+            weights = as_finite_vector(np.asarray(sample_weight), "sample_weight", len(rows))
+            if weights.min() < 0 or not weights.any():
+                raise ValueError("sample_weight must not be negative, nor all zero.")
         if np.bincount(bits, weights, 2).min() == 0:
             raise ValueError("y has only one class with any weight, but two are needed.")
         if self.flips is not None and as_number(self.flips, "flips") >= 0.5:
@@ -100,5 +99,5 @@ class FlipProbitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
     def predict_proba(self, X: ArrayLike) -> Floats:
         """The chance of each label as it would be recorded, flips included."""
         index = self.decision_function(X)
-        second = qz.Comparator("above", 0.0, 1.0, self.flips_)._chances(index)
+        second = qz.Comparator("above", 0.0, 1.0, self.flips_)._chances(index, noise_below)
         return np.column_stack([1 - second, second])

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import scantid
 from scantid import blind
 from scantid._engine.team import Team
-from scantid.blind._trellis.passes import Recording
+from scantid.blind._trellis.passes import TrellisPass
 
 PAM = blind.pam(4)
 
@@ -49,7 +49,7 @@ def test_the_recursions_match_a_dense_hidden_markov_model(isa, shape, n, seed):
     found = blind.detect(*problem[:3], taps=taps, noise_scale=noise, method="viterbi")
     assert_array_equal(found.symbols, symbols[reference.viterbi(*problem), 0])
 
-    seen = Recording(received[:n], source, taps, Team()).expect(
+    seen = TrellisPass(received[:n], source, taps, Team()).expect(
         channel(symbols)[None], np.array([noise])
     )
     misses = received[:n, None] - channel(symbols)

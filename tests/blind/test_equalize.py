@@ -24,15 +24,24 @@ def link(rng, source, n=20_000, noise=0.1, response=(0.2, 1, -0.35, 0.1)):
     return sent, received + 1j * rng.normal(0, noise, n) if sent.dtype.kind == "c" else received
 
 
-def terms(shape, signal):
+def features(equalizer, signal):
     """The matrix that is never built."""
-    parts = np.array([signal.real, signal.imag][: len(shape.centre)]) - shape.centre[:, None]
-    n, step, pad = len(signal) // shape.samples_per_symbol, shape.samples_per_symbol, shape.taps + 3
+    parts = (
+        np.array([signal.real, signal.imag][: len(equalizer.centre)]) - equalizer.centre[:, None]
+    )
+    n, step, pad = (
+        len(signal) // equalizer.samples_per_symbol,
+        equalizer.samples_per_symbol,
+        equalizer.taps + 3,
+    )
     parts = np.pad(parts[:, : n * step], ((0, 0), (pad, pad)))
     columns = [
-        parts[k // shape.taps, pad + offset :: step][:n] for k, offset in enumerate(shape.offsets)
+        parts[k // equalizer.taps, pad + offset :: step][:n]
+        for k, offset in enumerate(equalizer.offsets)
     ]
-    products = [np.prod([columns[k] for k in each if k >= 0], axis=0) for each in shape._products]
+    products = [
+        np.prod([columns[k] for k in each if k >= 0], axis=0) for each in equalizer._products
+    ]
     return np.column_stack([*columns, *products, np.ones(n)])
 
 
@@ -49,9 +58,11 @@ def test_the_passes_match_the_built_matrix(isa, n, taps, step, nonlinear, is_com
         QAM if is_complex else blind.Source([0, 1, 3], [0.45, 0.1, 0.45]),
     )
     signal, centre = link(rng, source, n)[1], rng.normal(size=1 + is_complex)
-    shape = blind.Equalizer(source, taps, step, min(nonlinear, taps), centre, 1e9, None, None, None)
-    passes, x = _equalizer.Passes(shape, signal, Team(1)), terms(shape, signal)
-    assert sorted(set(shape.offsets)) == list(range(-(taps // 2), taps - taps // 2))
+    equalizer = blind.Equalizer(
+        source, taps, step, min(nonlinear, taps), centre, 1e9, None, None, None
+    )
+    passes, x = _equalizer.EqualizerPass(equalizer, signal, Team(1)), features(equalizer, signal)
+    assert sorted(set(equalizer.offsets)) == list(range(-(taps // 2), taps - taps // 2))
     assert_allclose(passes.gram(), x.T @ x / len(x), atol=1e-8)
 
     weights = rng.normal(size=x.shape[1]) / np.sqrt((x**2).mean(0).sum())
@@ -69,7 +80,7 @@ def test_the_passes_match_the_built_matrix(isa, n, taps, step, nonlinear, is_com
     assert_allclose(
         means[_equalizer.SQUARES], (posterior * (rails.values - y[:, None]) ** 2).sum(1).mean()
     )
-    assert_allclose(means[_equalizer.DOUBT], 1 - posterior.max(1).mean())
+    assert_allclose(means[_equalizer.WRONG], 1 - posterior.max(1).mean())
     assert_allclose(means[-x.shape[1] :], (posterior @ rails.values - y) @ x / len(x), atol=1e-9)
     assert_array_equal(passes.decide(filters)[0][:, 0], rails.source.levels[logs.argmax(1)])
 
@@ -101,7 +112,7 @@ def test_two_samples_a_symbol_do_as_well_as_training(rng):
         0, 0.55, 120_000
     )
     found = blind.equalize(received, PAM, samples_per_symbol=2)
-    x = terms(found.equalizer, received)
+    x = features(found.equalizer, received)
     trained = x @ np.linalg.lstsq(x, sent)[0]
     floor = np.mean(
         np.clip(2 * np.floor(trained * 5 / np.mean(trained * sent) / 2) + 1, -3, 3) != sent

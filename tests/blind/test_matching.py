@@ -5,15 +5,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
-from scipy.special import expit
 
 import scantid
 from scantid import blind, cumulants
-from scantid._engine.team import Team
 from scantid.blind._model.forms import Units
-from scantid.blind._model.windows import Inputs
-from scantid.blind._moments import experts as _experts
-from scantid.blind._moments.statistics import Measured, Points, modelled
+from scantid.blind._model.windows import SymbolWindows
+from scantid.blind._moments.statistics import Points, modelled
 
 SOURCE = blind.Source([0, 1, 3], [0.5, 0.3, 0.2])
 MODELS = [
@@ -26,8 +23,8 @@ MODELS = [
 
 
 def some_parameters(form, rng):
-    filters = rng.normal(size=(1, form.inputs.taps))
-    start = form.start(filters, np.tanh(form.inputs.standardised(filters)))
+    filters = rng.normal(size=(1, form.windows.taps))
+    start = form.start(filters, np.tanh(form.windows.standardised(filters)))
     return start + 0.1 * rng.normal(size=start.shape)
 
 
@@ -39,7 +36,7 @@ def slopes_of(function, parameters):
 @pytest.mark.parametrize("kind", ["_form", "_matching_form"])
 @pytest.mark.parametrize("model", MODELS)
 def test_a_form_agrees_with_its_channel_and_its_differences(rng, model, kind):
-    form = getattr(model, kind)(Inputs.every(SOURCE, 3))
+    form = getattr(model, kind)(SymbolWindows.every(SOURCE, 3))
     parameters = some_parameters(form, rng)
     outputs, jacobian = form.evaluate(parameters)
     assert_allclose(
@@ -50,7 +47,7 @@ def test_a_form_agrees_with_its_channel_and_its_differences(rng, model, kind):
 
 @pytest.mark.parametrize("model", MODELS)
 def test_a_models_cumulants_are_those_of_all_its_sequences(rng, model):
-    form, points = model._matching_form(Inputs.every(SOURCE, 3)), Points(3)
+    form, points = model._matching_form(SymbolWindows.every(SOURCE, 3)), Points(3)
     parameters = some_parameters(form, rng)
     channel, (values, jacobian) = (
         form.channel(parameters[0], 0, 1),
@@ -67,74 +64,14 @@ def test_a_models_cumulants_are_those_of_all_its_sequences(rng, model):
 
 def test_a_long_draw_gives_nearly_the_true_cumulants(rng):
     exact, drawn = (
-        Units(inputs, 2) for inputs in (Inputs.every(SOURCE, 3), Inputs.draw(SOURCE, 3, 200_000))
+        Units(inputs, 2)
+        for inputs in (SymbolWindows.every(SOURCE, 3), SymbolWindows.draw(SOURCE, 3, 200_000))
     )
     parameters = some_parameters(exact, rng)
     for ours, theirs in zip(
         *(modelled(form, parameters, Points(2)) for form in (drawn, exact)), strict=True
     ):
         assert_allclose(ours, theirs, atol=0.02 * np.abs(theirs).max())
-
-
-@pytest.fixture
-def tiny(rng):
-    """Two units, two taps and three tangents, with the paper's quantities spelled out."""
-    source, pieces = blind.Source([-1, 1]), 3
-    received = np.tanh(np.convolve(rng.choice([-1.0, 1], 4000), [1, 0.4]))
-    form = Units(Inputs.every(source, 2), 2)
-    start = np.array([2.5, 0.7, 0.3, -1.1, 1.9, -0.2, 1.3, 0.8, 0.0])
-    inner, outer = start[:6].reshape(2, 3), start[6:8]
-    drive = reference.windows(source, 2)[0] @ inner[:, :2].T - inner[:, 2]
-    cells = np.abs(drive[..., None] - [-4, 0, 4]).argmin(axis=2)
-    slopes = expit([-4, 0, 4]) * expit([4, 0, -4])
-    target = cumulants.estimate(received / received.std(), 4, 1).values
-    return (
-        _experts.Tangents(form, Measured.of(received, 1, Team()), pieces),
-        start,
-        inner[:, :2],
-        outer,
-        cells,
-        slopes,
-        target,
-    )
-
-
-def fir(taps):
-    return cumulants.of_fir(taps, 4, 1, input_cumulant=-2).values
-
-
-def test_the_mixture_over_reached_experts_is_that_over_all_of_them(tiny):
-    tangents, start, inner, outer, cells, slopes, target = tiny
-    sharpness, density = 0.5 / np.mean(target**2), 0
-    for choice in itertools.product(range(3), repeat=2):
-        expert = fir((outer * slopes[list(choice)]) @ inner)  # eqs. 7 and 9
-        prior = (cells == choice).all(axis=1).mean()
-        density += (
-            prior * np.sqrt(sharpness / np.pi) * np.exp(-sharpness * (target - expert) ** 2)
-        )  # eq. 8
-    history = tangents.mixture(start, 10)[1]
-    assert_allclose(history[0], -np.log(density).sum())
-    assert history[-1] < history[0]
-
-
-def test_the_hierarchy_starts_from_the_papers_sum_of_unit_cumulants(tiny):
-    tangents, start, inner, outer, cells, slopes, target = tiny
-    units = [np.mean(slopes[cells[:, i]] ** 4) * fir(inner[i]) for i in range(2)]  # eqs. 11 and 15
-    history = tangents.hierarchy(start, 10)[1]
-    assert_allclose(history[0], np.linalg.norm(target - outer**4 @ units) / np.linalg.norm(target))
-    assert history[-1] < 0.5 * history[0]
-
-
-def test_hidden_cumulants_follow_equation_18(rng):
-    units, powers, target, variances = (
-        rng.normal(size=(3, 5)),
-        rng.random(3),
-        rng.normal(size=5),
-        rng.random(3),
-    )
-    gain = np.linalg.solve(np.diag(1 / variances) + 7 * np.outer(powers, powers), 7 * powers)
-    expected = units + np.outer(gain, target - powers @ units)
-    assert_allclose(_experts.hidden_cumulants(units, powers, target, 7, variances), expected)
 
 
 def test_a_skewed_source_gives_a_non_minimum_phase_filter_with_its_gain(rng):

@@ -1,105 +1,122 @@
-"""Dask arrays: work goes to the chunks, and only its results come back."""
+"""The back end for Dask arrays: work goes to the chunks, and only its results come back."""
 
 from __future__ import annotations
 
 import itertools
 import pickle
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from scantid._arrays import Array, Integers
+from scantid._engine.backend import Job, Take, add_to
+from scantid._engine.team import Team
 
-Slicer = Callable[[int, int], list[Array]]
+MOSTLY = 0.9  # of a chunk, from which a task takes it whole
 
 
-class Chunks:
-    """Arrays of equal length, of which at least one is a Dask array."""
+class Cluster:
+    """Arrays of equal length, of which at least one is a Dask array. The largest one leads."""
 
     def __init__(self, arrays: Sequence[Any]) -> None:
         self._arrays = [
-            a if isinstance(a, np.ndarray) else a.rechunk({1: -1}) if a.ndim == 2 else a
-            for a in arrays
+            array if isinstance(array, np.ndarray) or array.ndim == 1 else array.rechunk({1: -1})
+            for array in arrays
         ]
-        self._chunks = [
-            None if isinstance(a, np.ndarray) else a.to_delayed().ravel() for a in self._arrays
-        ]
-        self._edges = [
-            np.cumsum([0, len(a)] if isinstance(a, np.ndarray) else [0, *a.chunks[0]])
-            for a in self._arrays
-        ]
-        spread = [k for k, chunks in enumerate(self._chunks) if chunks is not None]
-        self._leader = self._edges[max(spread, key=lambda k: self._arrays[k].nbytes)]
+        self._chunks = {
+            k: (np.cumsum([0, *array.chunks[0]]), array.to_delayed().ravel())
+            for k, array in enumerate(self._arrays)
+            if not isinstance(array, np.ndarray)
+        }
+        leader = max(self._chunks, key=lambda k: self._arrays[k].nbytes)
+        self._edges, chunks = self._chunks[leader]
+        holders = _holders(self._arrays[leader])
+        self._homes = [holders.get(chunk.key) for chunk in chunks]
 
-    def aligned(self, runs: Integers, multiple: int) -> Integers:
-        """Consecutive runs, cut again at the first `multiple` of rows into each chunk."""
-        starts, stop = runs[:, 0], runs[-1, 1]
-        edges = self._leader[(self._leader > starts[0]) & (self._leader < stop)]
-        owners = starts.searchsorted(edges, "right") - 1
-        cuts = np.minimum(edges + (starts[owners] - edges) % multiple, runs[owners, 1])
-        bounds = np.unique(np.concatenate([starts, cuts, [stop]]))
-        return np.column_stack([bounds[:-1], bounds[1:]])
-
-    def group(self, starts: Integers) -> list[slice]:
-        """Ascending rows, split by the chunk of the largest array that holds them."""
-        if len(starts) == 1:
-            return [slice(1)]
-        cuts = np.unique(np.searchsorted(starts, self._leader)).tolist()
-        return [slice(*pair) for pair in itertools.pairwise(cuts)]
-
-    def map(self, jobs: Sequence[tuple[Callable[[Slicer], Any], int, int]]) -> list[Any]:
-        """Run each ``job(slicer)`` beside its rows; ``slicer(start, stop)`` gives some of them."""
-        import cloudpickle
+    def run(self, job: Job, blocks: Sequence[Integers], team: Team, take: Take) -> None:
+        """Hand the job's results to `take`, in the blocks' order. Each chunk gets one task."""
         from dask.base import compute
+
+        by_chunk: dict[int, list[Integers]] = {}
+        for block in (self._aligned(each, job.multiple) for each in blocks):
+            owners = self._edges.searchsorted(block[:, 0], "right") - 1
+            for owner in dict.fromkeys(owners.tolist()):
+                by_chunk.setdefault(owner, []).append(block[owners == owner])
+        tasks = [self._task(job, group, self._homes[owner]) for owner, group in by_chunk.items()]
+        (results,) = team.map(lambda each: compute(*each, optimize_graph=False), [tasks])  # type: ignore[no-untyped-call]
+        for result in itertools.chain(*results):
+            take(result)
+
+    def _aligned(self, block: Integers, multiple: int) -> Integers:
+        """The runs, cut at the first `multiple` of rows into each chunk."""
+        if not multiple:
+            return block
+        runs: list[tuple[int, int]] = []
+        for start, stop in block.tolist():
+            edges = self._edges[(start < self._edges) & (self._edges < stop)]
+            cuts = np.minimum(edges + (start - edges) % multiple, stop).tolist()
+            runs += itertools.pairwise(sorted({start, *cuts, stop}))
+        return np.array(runs, np.int64)
+
+    def _task(self, job: Job, blocks: list[Integers], home: Sequence[str] | None) -> Any:
+        import cloudpickle
+        import dask
+
+        start, stop = max(blocks[0][0, 0] - job.before, 0), blocks[-1][-1, 1] + job.after
+        pieces = [self._pieces(k, start, stop) for k in range(len(self._arrays))]
+        origins = [list(each) for each in pieces]
+        # Dask's own pickling would leave the job's small arrays unaligned for the kernels.
+        run = partial(_run, cloudpickle.dumps((job, blocks), protocol=4), origins)
+        # Left to itself, the scheduler may bring a chunk to the worker that holds its overlap.
+        with dask.annotate(**({"workers": home, "allow_other_workers": True} if home else {})):
+            return dask.delayed(run, pure=False)(
+                *(piece for each in pieces for piece in each.values())
+            )
+
+    def _pieces(self, k: int, start: int, stop: int) -> dict[int, Any]:
+        """By first row: whole chunks where most is wanted, and elsewhere the part that travels."""
         from dask.delayed import delayed
 
-        tasks = []
-        for job, start, stop in jobs:
-            pieces = [self._pieces(k, start, stop) for k in range(len(self._arrays))]
-            origins = [[origin for origin, _ in each] for each in pieces]
-            # Dask's own pickling would leave the job's small arrays unaligned for the kernels.
-            run = delayed(partial(_run, cloudpickle.dumps(job, protocol=4), origins), pure=False)
-            tasks.append(run(*(piece for each in pieces for _, piece in each)))
-        return list(compute(*tasks, optimize_graph=False))  # type: ignore[no-untyped-call]
-
-    def _pieces(self, k: int, start: int, stop: int) -> list[tuple[int, Any]]:
-        """Whole chunks where most is wanted, and elsewhere only the part that has to travel."""
-        from dask.delayed import delayed
-
-        chunks, edges, pieces = self._chunks[k], self._edges[k], []
-        if chunks is None:
-            return [(start, np.asarray(self._arrays[k][start:stop]))]
-        for i in range(
-            int(edges.searchsorted(start, "right")) - 1,
-            min(int(edges.searchsorted(stop)), len(chunks)),
-        ):
-            first, last = int(edges[i]), int(edges[i + 1])
+        if k not in self._chunks:
+            return {start: np.asarray(self._arrays[k][start:stop])}
+        (edges, chunks), pieces = self._chunks[k], {}
+        for i in range(edges.searchsorted(start, "right") - 1, edges[:-1].searchsorted(stop)):
+            first, last = edges[i : i + 2].tolist()
             low, high = max(start, first), min(stop, last)
-            if 10 * (high - low) > 9 * (last - first):
-                pieces.append((first, chunks[i]))
+            if high - low > MOSTLY * (last - first):
+                pieces[first] = chunks[i]
             elif high > low:
-                pieces.append(
-                    (low, delayed(_part, pure=False)(chunks[i], low - first, high - first))
-                )
+                pieces[low] = delayed(_part, pure=False)(chunks[i], low - first, high - first)
         return pieces
+
+
+def _holders(array: Any) -> dict[Any, Sequence[str]]:
+    """The workers that hold each persisted chunk."""
+    futures = sys.modules["distributed"].futures_of(array) if "distributed" in sys.modules else []
+    return dict(futures[0].client.who_has(futures)) if futures else {}
 
 
 def _part(chunk: Array, start: int, stop: int) -> Array:
     return chunk[start:stop]
 
 
-def _run(job: bytes, origins: list[list[int]], *flat: Array) -> Any:
-    supply = iter(flat)
-    arrays = [[(origin, next(supply)) for origin in each] for each in origins]
+def _run(pickled: bytes, origins: list[list[int]], *flat: Array) -> list[Any]:
+    supply, (job, blocks) = iter(flat), pickle.loads(pickled)
+    arrays = [{origin: next(supply) for origin in each} for each in origins]
 
-    def rows(pieces: list[tuple[int, Array]], start: int, stop: int) -> Array:
+    def rows(pieces: dict[int, Array], start: int, stop: int) -> Array:
         parts = [
-            piece[max(start - at, 0) : stop - at]
-            for at, piece in pieces
-            if at < stop and at + len(piece) > start
+            piece[max(start - origin, 0) : stop - origin]
+            for origin, piece in pieces.items()
+            if origin < stop and origin + len(piece) > start
         ]
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
-    return pickle.loads(job)(lambda start, stop: [rows(pieces, start, stop) for pieces in arrays])
+    results: list[Any] = []
+    take = partial(add_to, results) if job.additive else results.append
+    for block in blocks:
+        take(job.run(lambda start, stop: [rows(each, start, stop) for each in arrays], block))
+    return results

@@ -21,26 +21,11 @@ Result = TypeVar("Result")
 
 def default_workers() -> int:
     """The CPUs that this process may really use, capped by ``OMP_NUM_THREADS``."""
-    limits = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()]
+    from loky import cpu_count
+
     setting = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
-    limits += [int(setting) if setting.isdecimal() else None, _QUOTA]
-    return min((limit for limit in limits if limit), default=1)
-
-
-def _container_quota() -> int | None:
-    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
-        try:
-            words = []
-            for name in files:
-                with open(f"/sys/fs/cgroup/{name}") as stream:
-                    words += stream.read().split()
-            return max(-(-int(words[0]) // int(words[1])), 0)
-        except (OSError, ValueError):  # no such control group, or no limit
-            continue
-    return None
-
-
-_QUOTA = _container_quota()
+    cap = int(setting) if setting.isdecimal() else 0
+    return int(min(cpu_count(), cap) if cap else cpu_count())
 
 
 def _wait_for(name: str) -> None:
@@ -81,7 +66,10 @@ class Team:
     def run(
         self, task: Callable[[Any], Result], items: Sequence[Any], take: Callable[[Result], object]
     ) -> None:
-        """Run `task` on every item, and hand the results to `take` in the items' order."""
+        """Run `task` on every item, and hand the results to `take` in the items' order.
+
+        `Executor.map` would do, but a future for each item makes whole calls a tenth slower.
+        """
         if self._bar is not None:
             self._bar.total += len(items)
             take = self._counting(take)

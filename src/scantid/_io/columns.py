@@ -35,9 +35,7 @@ def _find(wanted: str | None, headers: Sequence[Sequence[str]], numeric: Sequenc
     if not numeric:
         raise ValueError("There is no column of numbers.")
     if wanted is None:
-        others = [
-            place for place in numeric if not (is_time(names[place]) or is_date(names[place]))
-        ] or list(numeric)
+        others = [k for k in numeric if not (is_time(names[k]) or is_date(names[k]))] or numeric
         if len(others) > 1:
             raise ValueError(f"Choose a column with --column: {shown}.")
         return others[0]

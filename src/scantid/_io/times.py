@@ -8,6 +8,7 @@ import unicodedata
 import numpy as np
 
 from scantid._arrays import Array
+from scantid._wording import place
 
 TIME = re.compile(
     r"((date|elapsed|relative|local|utc|unix)?[ _]?time(stamp)?"
@@ -47,11 +48,8 @@ def check_even(name: str, time: Array, *, passed_over: bool) -> None:
     steps = np.diff(known) if rows is None else np.diff(known) / np.diff(rows)
     if len(steps) < 2:
         return
-    mean, least, most = (
-        (known[-1] - known[0]) / (len(time) - 1 if rows is None else rows[-1] - rows[0]),
-        steps.min(),
-        steps.max(),
-    )
+    mean = (known[-1] - known[0]) / (len(time) - 1 if rows is None else rows[-1] - rows[0])
+    least, most = steps.min(), steps.max()
     if mean > 0 and least >= 0.45 * mean and most <= 1.55 * mean:
         return
     if least < 0 and key(name) in ("t", "temps") and 0.1 < np.mean(steps < 0) < 0.9:
@@ -62,16 +60,15 @@ def check_even(name: str, time: Array, *, passed_over: bool) -> None:
         return  # a day may hold any number of samples
     if most <= 0 > least:
         raise ValueError(f"The column {name!r} runs backwards. Sort the record oldest first.")
-    if least == 0 < most and np.ptp(
-        known - mean * np.arange(len(known))
-    ) <= 1.5 * most <= 1.6 * np.median(steps[steps > 0]):
+    wander = np.ptp(known - mean * np.arange(len(known)))
+    if least == 0 < most and wander <= 1.5 * most <= 1.6 * np.median(steps[steps > 0]):
         return  # a clock coarser than the sampling
     usual = np.median(steps)
     odd = int(np.argmax((np.abs(steps - usual) > 0.45 * abs(usual)) | (steps < 0)))
     cause = "runs backwards" if steps[odd] < 0 else "shows uneven sampling"
     raise ValueError(
-        f"The column {name!r} {cause}: it steps by {steps[odd]:.6g} at row "
-        f"{odd + 1 if rows is None else rows[odd + 1]}, and by {usual:.6g} typically. Samples must "
-        "be evenly spaced and oldest first, which a logic analyser's list of transitions is not. "
-        "Resample or sort the record, or pass --ignore-time."
+        f"The column {name!r} {cause}: it steps by {steps[odd]:.6g} at "
+        f"{place(odd + 1 if rows is None else rows[odd + 1])}, and by {usual:.6g} typically. "
+        "Samples must be evenly spaced and oldest first, which a logic analyser's list of "
+        "transitions is not. Resample or sort the record, or pass --ignore-time."
     )

@@ -9,7 +9,7 @@ from libc.math cimport pow, sqrt
 
 from scantid._kernels.isa cimport *
 from scantid._kernels.moments cimport offset_of
-from scantid._kernels.source cimport place, plane_size, third_place
+from scantid._kernels.centred cimport place, plane_size, third_place
 
 cdef enum:
     MOST_TERMS = 52

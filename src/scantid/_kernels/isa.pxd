@@ -69,7 +69,7 @@ cdef extern from "scantid.h" nogil:
         float *forecast
         float *choice
         float *soft
-        float *doubt
+        float *wrong
         int chosen
         float *heights
         float *table
@@ -82,7 +82,7 @@ cdef extern from "scantid.h" nogil:
         double gain, variance, spacing
 
     ctypedef struct st_slicer_sums:
-        double rows, loglik, power, squares, eye, doubt
+        double rows, loglik, power, squares, eye, wrong
 
     const float ST_ABSENT
 

@@ -1,10 +1,10 @@
 from scantid._kernels.isa cimport st_link, st_order, st_signal
-from scantid._kernels.tiles cimport Matrix
+from scantid._kernels.tiles cimport LagMatrix
 
 
 # Rows and what was read at each. `weights` and `flips` may have NULL data.
-cdef struct Record:
-    const Matrix *matrix
+cdef struct Observed:
+    const LagMatrix *matrix
     st_signal readings, weights, flips
     bint single  # the Gram matrix may be in single precision
 
@@ -25,5 +25,5 @@ cdef enum:
     BINS = 64
     HEAD = 7  # the value, then an st_census
 
-cdef int add_likelihood(const Record *record, Spans spans, Bins bins, st_link link, st_order order,
+cdef int add_likelihood(const Observed *record, Spans spans, Bins bins, st_link link, st_order order,
                         const double *parameters, double *sums) noexcept nogil

@@ -10,13 +10,12 @@ BELL_FLIPS: int
 TABLE_FLIPS: int
 CODES: int
 SQUARES: int
-CURVE_SHAPE: tuple[int, int]
 HEAD_SIZE: int
 BIN_COUNT: int
 
 def distribute(x: Floats, logistic: bool) -> None: ...
 
-class Link:
+class KernelLink:
     def __init__(
         self,
         kind: int,
@@ -27,14 +26,14 @@ class Link:
         table: Floats,
     ) -> None: ...
 
-class Readings:
+class LikelihoodKernel:
     def __init__(
         self, columns: Columns, readings: Array, weights: Array | None, flips: Array | None
     ) -> None: ...
     def add(
         self,
         bounds: Integers,
-        link: Link,
+        link: KernelLink,
         order: int,
         points: Floats,
         sums: Floats,
@@ -42,5 +41,5 @@ class Readings:
         limits: Floats | None = None,
         binning: tuple[int, float, float] | None = None,
         batch: int = 0,
-        batch_origin: int = 0,
+        origin: int = 0,
     ) -> None: ...

@@ -14,7 +14,6 @@ from scantid._kernels.tiles cimport *
 VALUE, SCORE, HESSIAN, FISHER = ST_VALUE, ST_SCORE, ST_HESSIAN, ST_FISHER
 BITS, BELL_FLIPS, TABLE_FLIPS = ST_BITS, ST_BELL_FLIPS, ST_TABLE_FLIPS
 CODES, SQUARES = ST_CODES, ST_SQUARES
-CURVE_SHAPE = (ST_CURVE_PIECES, ST_CURVE_TERMS)
 HEAD_SIZE, BIN_COUNT = HEAD, BINS
 
 
@@ -45,7 +44,7 @@ cdef void flush(Narrow *narrow, double *information, double *spare, st_ahead *ah
     narrow.rows = 0
 
 
-cdef inline bint load_rows(const Record *record, Tile *tile, double *code, double *flips,
+cdef inline bint load_rows(const Observed *record, Tile *tile, double *code, double *flips,
                            int levels, Py_ssize_t first, Py_ssize_t n, bint all_ones,
                            st_census *census) noexcept nogil:
     """Load a tile, given whether its weights are `all_ones`, and return whether they still are."""
@@ -84,7 +83,7 @@ cdef void add_bins(Bins bins, const st_rows *rows, Py_ssize_t n) noexcept nogil:
             sums[3] += weight * rows.flips[k]
 
 
-cdef int add_likelihood(const Record *record, Spans spans, Bins bins, st_link link, st_order order,
+cdef int add_likelihood(const Observed *record, Spans spans, Bins bins, st_link link, st_order order,
                         const double *parameters, double *sums) noexcept nogil:
     """Add the rows of `spans` to `sums`. Returns -1 if memory ran out."""
     cdef const st_kernels *run = kernels()
@@ -187,7 +186,7 @@ def distribute(double[::1] x, bint logistic):
             done += n
 
 
-cdef class Link:
+cdef class KernelLink:
     """A sensor as the kernels see it; `st_link` in scantid.h gives the fields' meaning."""
 
     cdef st_link link
@@ -205,13 +204,13 @@ cdef class Link:
         self.link.table = &entries[0] if entries.shape[0] else NULL
 
     def __reduce__(self):
-        return Link, self.arguments
+        return KernelLink, self.arguments
 
 
-cdef class Readings:
+cdef class LikelihoodKernel:
     """Columns, with a reading for each row and perhaps a weight and a flip rate."""
 
-    cdef Record record
+    cdef Observed record
     cdef object held
 
     def __cinit__(self, Columns columns not None, readings, weights, flips):
@@ -223,21 +222,21 @@ cdef class Readings:
         if flips is not None:
             describe(&self.record.flips, flips, columns.matrix.length)
 
-    def add(self, const long long[:, ::1] bounds, Link link not None, st_order order,
+    def add(self, const long long[:, ::1] bounds, KernelLink link not None, st_order order,
             const double[:, ::1] points, double[:, ::1] sums, bint single=False,
             const double[::1] limits=None, binning=None, Py_ssize_t batch=0,
-            Py_ssize_t batch_origin=0):
+            Py_ssize_t origin=0):
         """Add the rows in `bounds` at each parameter vector in `points` to its row of `sums`.
 
-        With batches, the score is left for the caller to add up from the batch scores. `binning`
+        With batches, counted from row `origin`, the caller adds up the score from theirs. `binning`
         is (every, low, width), and the bins then take the end of the first row.
         """
-        cdef Matrix matrix = self.record.matrix[0]
+        cdef LagMatrix matrix = self.record.matrix[0]
         cdef Py_ssize_t k, d = matrix.n_columns + 3, count = bounds.shape[0]
         cdef Py_ssize_t needed = HEAD + d + (d * d if order >= ST_HESSIAN else 0)
         cdef int status = 0
         cdef Bins bins = Bins(NULL, 1, 0, 1)
-        cdef Record record = self.record
+        cdef Observed record = self.record
         record.matrix, record.single = &matrix, single
         if limits is not None:
             if limits.shape[0] != matrix.n_columns:
@@ -246,11 +245,11 @@ cdef class Readings:
         if count == 0 or bounds.shape[1] != 2:
             raise ValueError("expected starts and stops")
         for k in range(count):
-            if bounds[k, 0] < max(matrix.origin, batch_origin) or (
+            if bounds[k, 0] < max(matrix.origin, origin) or (
                     bounds[k, 1] > min(matrix.origin + matrix.length, bounds[count - 1, 1])):
                 raise ValueError("rows out of range")
         if batch:
-            needed = HEAD + d * (d + 2 + (bounds[count - 1, 1] - 1 - batch_origin) // batch)
+            needed = HEAD + d * (d + 2 + (bounds[count - 1, 1] - 1 - origin) // batch)
         if binning is not None:
             bins.every, bins.low, bins.width = max(binning[0], 1), binning[1], binning[2]
             needed += 4 * BINS
@@ -261,7 +260,7 @@ cdef class Readings:
         with nogil:
             for k in range(points.shape[0]):
                 status |= add_likelihood(
-                    &record, Spans(&bounds[0, 0], count, batch, batch_origin), bins, link.link,
+                    &record, Spans(&bounds[0, 0], count, batch, origin), bins, link.link,
                     order, &points[k, 0], &sums[k, 0])
         if status:
             raise MemoryError

@@ -15,7 +15,7 @@ first ROUGH samples of each run.
 from libc.stdlib cimport calloc, free
 
 from scantid._kernels.isa cimport *
-from scantid._kernels.source cimport load_part, pairs_of, place, plane_size, third_place
+from scantid._kernels.centred cimport load_part, pairs_of, place, plane_size, third_place
 from scantid._kernels.spectra cimport *
 from scantid._kernels.tiles cimport describe
 
@@ -71,14 +71,14 @@ cdef bint suits_spectra(const Frames *frames, Py_ssize_t n) noexcept nogil:
         frames_cost(frames, n) < n * direct_cost(frames.order, frames.max_lag))
 
 
-cdef double part_sum(const Source *source, int part, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+cdef double part_sum(const Centred *series, int part, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
     """The sum of a part less its reference."""
     cdef double samples[TILE]
     cdef double total = 0
     cdef Py_ssize_t n
     while start < stop:
         n = min(<Py_ssize_t>TILE, stop - start)
-        kernels().load(samples, source.part[part], start - source.origin, n, source.reference[part])
+        kernels().load(samples, series.part[part], start - series.origin, n, series.reference[part])
         total += kernels().recentre(samples, 0, n)
         start += n
     return total
@@ -172,11 +172,11 @@ cdef void add_uncovered(double *sums, column earlier, column later, Py_ssize_t p
             gap -= 1
 
 
-cdef int add_tiles(Work *work, const Source *source, Py_ssize_t start, Py_ssize_t stop,
+cdef int add_tiles(Work *work, const Centred *series, Py_ssize_t start, Py_ssize_t stop,
                    Py_ssize_t end, int order, Py_ssize_t max_lag, Py_ssize_t thirds,
                    double *sums) noexcept nogil:
     """At order 4, third moments come from the first `thirds` samples. -1 if memory ran out."""
-    cdef int parts = source.parts, plane, early, late, family
+    cdef int parts = series.parts, plane, early, late, family
     cdef Py_ssize_t n, reach, first = start
     cdef bint with_third, spectra = suits_spectra(&work.frames, stop - start)
     cdef double *second = sums + offset_of(2, parts, max_lag)
@@ -186,8 +186,8 @@ cdef int add_tiles(Work *work, const Source *source, Py_ssize_t start, Py_ssize_
         n = min(<Py_ssize_t>TILE, stop - start)
         reach = min(max_lag, end - 1 - start)
         for early in range(parts):
-            sums[early] += load_part(work.x[early], source, early, start, n, start, end)
-            load_part(work.x[early] + n, source, early, start + n,
+            sums[early] += load_part(work.x[early], series, early, start, n, start, end)
+            load_part(work.x[early] + n, series, early, start + n,
                       padded(n) - n + max_lag + ST_PAD, start, end)
         with_third = not spectra if order == 3 else order == 4 and start - first < thirds
         start += n
@@ -211,19 +211,19 @@ cdef int add_tiles(Work *work, const Source *source, Py_ssize_t start, Py_ssize_
     if order == 4 and 0 < thirds < stop - first:
         for n in range(fourth - third):
             third[n] *= (stop - first) / <double>thirds
-    return add_by_frames(&work.frames, source, first, stop, end, fourth) if spectra else 0
+    return add_by_frames(&work.frames, series, first, stop, end, fourth) if spectra else 0
 
 
-cdef int add_moments(const Source *source, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t end,
+cdef int add_moments(const Centred *series, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t end,
                      int order, Py_ssize_t max_lag, double *sums) noexcept nogil:
     """Add the terms from t = start to stop, with zeros from `end` on. -1 if memory ran out.
 
     Order 4 leaves out the third moments. Unless stop is `end`, stop - start must be a multiple of ST_PAD.
     """
     cdef Work work
-    if open_work(&work, source.parts, order, max_lag, stop - start) < 0:
+    if open_work(&work, series.parts, order, max_lag, stop - start) < 0:
         return -1
-    cdef int status = add_tiles(&work, source, start, stop, end, order, max_lag, 0, sums)
+    cdef int status = add_tiles(&work, series, start, stop, end, order, max_lag, 0, sums)
     close_work(&work)
     return status
 
@@ -245,58 +245,58 @@ def offsets(int order, int parts, Py_ssize_t max_lag):
     return [offset_of(each, parts, max_lag) for each in range(1, order + 2)]
 
 
-cdef class Signal:
+cdef class MomentKernel:
     """A real or complex vector, whose first entry is sample `origin` of a record."""
 
-    cdef Source source
+    cdef Centred series
     cdef object samples
     cdef Py_ssize_t origin, stop
 
     def __cinit__(self, pieces, Py_ssize_t origin):
         self.samples, self.origin = pieces[0], origin
-        self.source.origin, self.stop = origin, origin + len(self.samples)
-        self.source.parts = 1 + (self.samples.dtype.kind == "c")
-        describe(&self.source.part[0], self.samples.real, len(self.samples))
-        if self.source.parts == 2:
-            describe(&self.source.part[1], self.samples.imag, len(self.samples))
+        self.series.origin, self.stop = origin, origin + len(self.samples)
+        self.series.parts = 1 + (self.samples.dtype.kind == "c")
+        describe(&self.series.part[0], self.samples.real, len(self.samples))
+        if self.series.parts == 2:
+            describe(&self.series.part[1], self.samples.imag, len(self.samples))
 
-    cdef Source centred(self, const long long[:, ::1] runs, reference, shift) except *:
-        cdef Source source = self.source
+    cdef Centred centred(self, const long long[:, ::1] runs, reference, shift) except *:
+        cdef Centred series = self.series
         cdef Py_ssize_t k
         if runs.shape[0] == 0 or runs.shape[1] != 2:
             raise ValueError("expected starts and stops")
         for k in range(runs.shape[0]):
             if not self.origin <= runs[k, 0] <= runs[k, 1] <= self.stop:
                 raise ValueError("samples out of range")
-        source.reference[0], source.reference[1] = reference.real, reference.imag
-        source.shift[0], source.shift[1] = shift.real, shift.imag
-        return source
+        series.reference[0], series.reference[1] = reference.real, reference.imag
+        series.shift[0], series.shift[1] = shift.real, shift.imag
+        return series
 
     def total(self, const long long[:, ::1] runs, reference):
         """The sum of samples less `reference`, as a complex number."""
-        cdef Source source = self.centred(runs, reference, 0)
+        cdef Centred series = self.centred(runs, reference, 0)
         cdef double[2] sums = [0, 0]
         cdef Py_ssize_t k
         cdef int part
         with nogil:
             for k in range(runs.shape[0]):
-                for part in range(source.parts):
-                    sums[part] += part_sum(&source, part, runs[k, 0], runs[k, 1])
+                for part in range(series.parts):
+                    sums[part] += part_sum(&series, part, runs[k, 0], runs[k, 1])
         return complex(sums[0], sums[1])
 
     def copy(self, long long[:, ::1] run, reference, shift, double[:, ::1] out):
         """Write the centred parts of one run, as far as it is at hand, to the rows of `out`."""
         run[0, 1] = min(run[0, 1], self.stop)
-        cdef Source source = self.centred(run, reference, shift)
+        cdef Centred series = self.centred(run, reference, shift)
         cdef Py_ssize_t part, n = min(run[0, 1] - run[0, 0], out.shape[1])
         with nogil:
-            for part in range(min(source.parts, out.shape[0])):
-                load_part(&out[part, 0], &source, part, run[0, 0], n, run[0, 0], run[0, 1])
+            for part in range(min(series.parts, out.shape[0])):
+                load_part(&out[part, 0], &series, part, run[0, 0], n, run[0, 0], run[0, 1])
 
     def add(self, const long long[:, ::1] runs, Py_ssize_t end, reference, shift, int order,
             Py_ssize_t max_lag, double[:, ::1] sums):
         """Write each run's moments to its row of zeros in `sums`, with zeros from sample `end` on."""
-        cdef Source source = self.centred(runs, reference, shift)
+        cdef Centred series = self.centred(runs, reference, shift)
         cdef Py_ssize_t k
         cdef Work work
         cdef int status = 0
@@ -307,7 +307,7 @@ cdef class Signal:
         self.prepare(&work, runs.shape[0], runs[0, 1] - runs[0, 0], order, max_lag, sums, 0)
         with nogil:
             for k in range(runs.shape[0]):
-                status |= add_tiles(&work, &source, runs[k, 0], runs[k, 1], end, order, max_lag,
+                status |= add_tiles(&work, &series, runs[k, 0], runs[k, 1], end, order, max_lag,
                                     ROUGH, &sums[k, 0])
         close_work(&work)
         if status:
@@ -319,8 +319,8 @@ cdef class Signal:
 
         At order 4, the sums end with those of the outer product of a segment's second moments.
         """
-        cdef Source source = self.centred(runs, 0, 0)
-        cdef Py_ssize_t k, i, j, start, parts = source.parts
+        cdef Centred series = self.centred(runs, 0, 0)
+        cdef Py_ssize_t k, i, j, start, parts = series.parts
         cdef Py_ssize_t count = parts * parts * (max_lag + 1), size = offset_of(order + 1, parts, max_lag)
         cdef double *second
         cdef double *own
@@ -339,9 +339,9 @@ cdef class Signal:
                 start, second, outer = runs[k, 0], &sums[k, parts], &sums[k, 0] + size
                 while start + length <= runs[k, 1]:
                     for i in range(parts):
-                        kernels().load(&source.reference[i], source.part[i], start - source.origin, 1, 0)
-                        source.shift[i] = part_sum(&source, i, start, start + length) / length
-                    status |= add_tiles(&work, &source, start, start + length, start + length,
+                        kernels().load(&series.reference[i], series.part[i], start - series.origin, 1, 0)
+                        series.shift[i] = part_sum(&series, i, start, start + length) / length
+                    status |= add_tiles(&work, &series, start, start + length, start + length,
                                         order, max_lag, 0, &sums[k, 0])
                     start += step
                     if order == 4:
@@ -362,8 +362,8 @@ cdef class Signal:
     cdef int prepare(self, Work *work, Py_ssize_t runs, Py_ssize_t n, int order,
                      Py_ssize_t max_lag, double[:, ::1] sums, Py_ssize_t extra) except -1:
         if not 2 <= order <= 4 or max_lag < 0 or sums.shape[0] != runs or (
-                sums.shape[1] != offset_of(order + 1, self.source.parts, max_lag) + extra):
+                sums.shape[1] != offset_of(order + 1, self.series.parts, max_lag) + extra):
             raise ValueError("the sums do not fit the order and the lags")
-        if open_work(work, self.source.parts, order, max_lag, n) < 0:
+        if open_work(work, self.series.parts, order, max_lag, n) < 0:
             raise MemoryError
         return 0

@@ -1,5 +1,5 @@
 from scantid._kernels.isa cimport ST_PAD, st_couple, st_roots
-from scantid._kernels.source cimport Source
+from scantid._kernels.centred cimport Centred
 
 cdef enum:
     LEAST_SLACK = 5
@@ -25,5 +25,5 @@ cdef inline bint covers(Py_ssize_t max_lag, Py_ssize_t gap, Py_ssize_t other) no
 
 cdef Frames plan_frames(int order, Py_ssize_t max_lag, Py_ssize_t n) noexcept nogil
 cdef double frames_cost(const Frames *frames, Py_ssize_t n) noexcept nogil
-cdef int add_by_frames(Frames *frames, const Source *source, Py_ssize_t start, Py_ssize_t stop,
+cdef int add_by_frames(Frames *frames, const Centred *series, Py_ssize_t start, Py_ssize_t stop,
                        Py_ssize_t end, double *sums) noexcept nogil

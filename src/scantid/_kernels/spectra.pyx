@@ -14,7 +14,7 @@ from libc.stdlib cimport calloc
 from libc.string cimport memcpy, memset
 
 from scantid._kernels.isa cimport *
-from scantid._kernels.source cimport load_part, pairs_of, place, plane_size, third_place
+from scantid._kernels.centred cimport load_part, pairs_of, place, plane_size, third_place
 
 cdef enum:
     DEPTH = 8  # frames that wait together for their products
@@ -126,11 +126,11 @@ cdef void flush(Frames *frames, Band *band) noexcept nogil:
     band.waiting = 0
 
 
-cdef void add_stretch(Frames *frames, Band *band, const Source *source, Py_ssize_t start,
+cdef void add_stretch(Frames *frames, Band *band, const Centred *series, Py_ssize_t start,
                       Py_ssize_t stop, double sign) noexcept nogil:
     """Add `sign` times the products whose factors all lie from `start` up to `stop`."""
     cdef Py_ssize_t k, first = start, span = span_of(frames), reach = frames.max_lag
-    cdef int part, parts = source.parts
+    cdef int part, parts = series.parts
     cdef column[2] whole = [frames.samples, frames.samples + span]
     cdef column[2] cut = [frames.samples + 2 * span, frames.samples + 3 * span]
     cdef double *out
@@ -138,7 +138,7 @@ cdef void add_stretch(Frames *frames, Band *band, const Source *source, Py_ssize
     while first < stop:
         for part in range(parts):
             out = frames.samples + part * span
-            load_part(out, source, part, first - reach, span, start, stop)
+            load_part(out, series, part, first - reach, span, start, stop)
             memcpy(out + 2 * span, out + reach, frames.hop * sizeof(double))
             for k in range(frames.hop if sign < 0 else 0):
                 out[2 * span + k] *= -1
@@ -208,7 +208,7 @@ cdef void add_band(Frames *frames, const Band *band, Py_ssize_t reach, double *f
                 add_fourths(frames, left * ST_PAD, right * ST_PAD, reach, forward, backward)
 
 
-cdef int add_by_frames(Frames *frames, const Source *source, Py_ssize_t start, Py_ssize_t stop,
+cdef int add_by_frames(Frames *frames, const Centred *series, Py_ssize_t start, Py_ssize_t stop,
                        Py_ssize_t end, double *sums) noexcept nogil:
     """Add the terms from t = start to stop, with zeros from `end` on. -1 if memory ran out."""
     if frames.memory == NULL and open_frames(frames) < 0:
@@ -217,7 +217,7 @@ cdef int add_by_frames(Frames *frames, const Source *source, Py_ssize_t start, P
     cdef Band band
     cdef int plane
     end = min(end, stop + frames.max_lag)
-    for plane in range(1 if source.parts == 1 else 8):
+    for plane in range(1 if series.parts == 1 else 8):
         band = Band(plane // 4, plane // 2 % 2, plane % 2, 0, 0, 0, 0)
         while band.high < left_blocks(frames):
             band.low, band.high = band.high, min(band.high + frames.band, left_blocks(frames))
@@ -228,8 +228,8 @@ cdef int add_by_frames(Frames *frames, const Source *source, Py_ssize_t start, P
                         frames.spectra + (left - band.low) % left_slots(frames) * spectrum_pitch(frames),
                         frames.spectra + (left_slots(frames) + right - band.low) * spectrum_pitch(frames))
                     band.couples += 1
-            add_stretch(frames, &band, source, start, end, 1)
-            add_stretch(frames, &band, source, stop, end, -1)  # these belong to the next run
+            add_stretch(frames, &band, series, start, end, 1)
+            add_stretch(frames, &band, series, stop, end, -1)  # these belong to the next run
             flush(frames, &band)
             add_band(frames, &band, min(frames.max_lag, end - 1 - start), sums + plane * size,
                      sums + (4 * band.family + 2 * band.right + band.left) * size)

@@ -9,14 +9,14 @@ cdef struct Input:
 
 # The matrix that is never built. Samples `origin` to `origin + length` are at hand; the others
 # read as 0 or, with `pad_with_centre`, as the input's centre.
-cdef struct Matrix:
+cdef struct LagMatrix:
     Input *inputs
     const double *centres
     const double *limits  # of each column, or NULL: a centred sample beyond its limit is lost
     Py_ssize_t n_inputs, n_columns, origin, length
     bint pad_with_centre
 
-# Up to ST_TILE centred rows of a Matrix, and room for a pass to work in.
+# Up to ST_TILE centred rows of a LagMatrix, and room for a pass to work in.
 cdef struct Tile:
     void *memory
     column *columns
@@ -31,14 +31,14 @@ cdef enum:
     LOST = 4  # not finite, or beyond its limit
 
 
-cdef int open_tile(Tile *tile, const Matrix *matrix, Py_ssize_t work_columns) noexcept nogil
+cdef int open_tile(Tile *tile, const LagMatrix *matrix, Py_ssize_t work_columns) noexcept nogil
 cdef void close_tile(Tile *tile) noexcept nogil
-cdef int load_tile(Tile *tile, const Matrix *matrix, Py_ssize_t first, Py_ssize_t n) noexcept nogil
-cdef void look_ahead(st_ahead *ahead, const Matrix *matrix, Py_ssize_t first, Py_ssize_t n) noexcept nogil
+cdef int load_tile(Tile *tile, const LagMatrix *matrix, Py_ssize_t first, Py_ssize_t n) noexcept nogil
+cdef void look_ahead(st_ahead *ahead, const LagMatrix *matrix, Py_ssize_t first, Py_ssize_t n) noexcept nogil
 cdef int describe(st_signal *signal, object array, Py_ssize_t length) except -1
 
 
 cdef class Columns:
-    cdef Matrix matrix
+    cdef LagMatrix matrix
     cdef object arrays
     cdef const double[::1] centres

@@ -46,7 +46,7 @@ cdef inline Py_ssize_t sideways(const Input *source) noexcept nogil:
     return source[1].signal.data - source.signal.data
 
 
-cdef int open_tile(Tile *tile, const Matrix *matrix, Py_ssize_t work_columns) noexcept nogil:
+cdef int open_tile(Tile *tile, const LagMatrix *matrix, Py_ssize_t work_columns) noexcept nogil:
     cdef Py_ssize_t i, j, shift, taps, size = 0, spare = 4 * ST_TILE
     for i in range(matrix.n_inputs):
         taps = matrix.inputs[i].taps
@@ -80,7 +80,7 @@ cdef void close_tile(Tile *tile) noexcept nogil:
     free(tile.memory)
 
 
-cdef inline bint load_signal(double *out, const Matrix *matrix, Py_ssize_t i, Py_ssize_t first,
+cdef inline bint load_signal(double *out, const LagMatrix *matrix, Py_ssize_t i, Py_ssize_t first,
                              Py_ssize_t n) noexcept nogil:
     cdef Py_ssize_t k, begin = min(max(-first, 0), n)
     cdef Py_ssize_t end = max(min(matrix.length - first, n), begin)
@@ -93,7 +93,7 @@ cdef inline bint load_signal(double *out, const Matrix *matrix, Py_ssize_t i, Py
         out + begin, matrix.inputs[i].signal, first + begin, end - begin, centre)
 
 
-cdef int load_tile(Tile *tile, const Matrix *matrix, Py_ssize_t first, Py_ssize_t n) noexcept nogil:
+cdef int load_tile(Tile *tile, const LagMatrix *matrix, Py_ssize_t first, Py_ssize_t n) noexcept nogil:
     """Load n rows, and zero the weight of those that are lost. Returns what it met."""
     cdef Py_ssize_t i = 0, j, taps, pitch, width, start
     cdef double *samples = tile.samples
@@ -125,7 +125,7 @@ cdef int load_tile(Tile *tile, const Matrix *matrix, Py_ssize_t first, Py_ssize_
     return met
 
 
-cdef void look_ahead(st_ahead *ahead, const Matrix *matrix, Py_ssize_t first,
+cdef void look_ahead(st_ahead *ahead, const LagMatrix *matrix, Py_ssize_t first,
                      Py_ssize_t n) noexcept nogil:
     """List where n rows lie. The loads can keep up with a lone signal by themselves."""
     cdef Py_ssize_t i = 0, done, stride
@@ -155,7 +155,7 @@ cdef class Columns:
         if not sum(widths) == len(taps) == len(delays) == n_inputs or min(taps) < 1:
             raise ValueError("expected positive taps, a delay and a centre for each input")
         self.arrays, self.centres = arrays, centres
-        self.matrix = Matrix(<Input *>calloc(n_inputs, sizeof(Input)), &centres[0], NULL,
+        self.matrix = LagMatrix(<Input *>calloc(n_inputs, sizeof(Input)), &centres[0], NULL,
                              n_inputs, sum(taps), origin, len(arrays[0]), pad_with_centre)
         if self.matrix.inputs == NULL:
             raise MemoryError

@@ -11,7 +11,7 @@ FORECAST: int
 class Trellis:
     def __init__(self, means: Floats, noises: Floats, values: Floats, priors: Floats) -> None: ...
 
-class Received:
+class TrellisKernel:
     def __init__(self, pieces: Sequence[Array], origin: int) -> None: ...
     def expect(
         self,

@@ -128,7 +128,7 @@ cdef void invert(Run *run, float *estimates) noexcept nogil:
                 estimates[at] = trellis.values[best] + share * (trellis.values[other] - trellis.values[best])
 
 
-cdef class Received:
+cdef class TrellisKernel:
     """A real vector, whose first entry is sample `origin` of a record."""
 
     cdef st_signal signal
@@ -212,7 +212,7 @@ cdef class Received:
         cdef Py_ssize_t first = start, stop = start + soft.shape[0], lane, t, at, out
         cdef bint viterbi = method == VITERBI, inverse = method == INVERSE
         cdef bint forecast = method == FORECAST
-        cdef double doubt = 0
+        cdef double wrong = 0
         cdef Run run
         if symbols.shape[0] != soft.shape[0] or head.shape[0] != HEAD or not trellis.means.shape[0]:
             raise ValueError("the outputs do not fit")
@@ -222,7 +222,7 @@ cdef class Received:
             run.windows.forecast, run.windows.heights = estimates, estimates + core * run.lanes
         else:
             run.windows.choice = estimates + core * run.lanes
-            run.windows.doubt = estimates + 2 * core * run.lanes
+            run.windows.wrong = estimates + 2 * core * run.lanes
             run.windows.soft = estimates + 3 * inverse * core * run.lanes
             run.windows.chosen = viterbi or inverse
         with nogil:
@@ -243,8 +243,8 @@ cdef class Received:
                         else:
                             symbols[out] = trellis.values[<int>run.windows.choice[at]]
                             soft[out] = estimates[at]
-                            doubt += run.windows.doubt[at]
+                            wrong += run.windows.wrong[at]
                     first += core
         head[0] += run.windows.log2_likelihood * log(2)
-        head[3] += doubt
+        head[3] += wrong
         free(run.memory)

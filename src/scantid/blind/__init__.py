@@ -3,7 +3,7 @@
 from scantid.blind._decisions import Decisions
 from scantid.blind._detect import detect
 from scantid.blind._equalize import Equalized, equalize
-from scantid.blind._equalizer.passes import Equalizer
+from scantid.blind._equalizer.filter import Equalizer
 from scantid.blind._error_rate import error_rate
 from scantid.blind._identify import identify
 from scantid.blind._match import match_cumulants

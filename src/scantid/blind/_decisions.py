@@ -8,14 +8,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from scantid._arrays import Array, frozen
-from scantid._engine.blocks import gather, spread
+from scantid._checks import Check, Checked, judge
+from scantid._engine.scan import probe
+from scantid.blind._plot import plot_decisions
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Decisions:
+class Decisions(Checked):
     """The symbols behind a received signal.
 
     Attributes
@@ -26,8 +28,10 @@ class Decisions:
         The estimate of each symbol before the decision.
     expected_error_rate : float
         The share of wrong symbols, if the channel and the noise are what they seem.
+    checks : dict of Check
+        The tests of the result against the data, by name.
     trusted : bool
-        False when the data contradict the result.
+        Whether they all passed.
     preview : ndarray
         Up to 4,096 received samples from all over the record, for `plot`.
     """
@@ -35,7 +39,6 @@ class Decisions:
     symbols: Array
     soft: Array
     expected_error_rate: float
-    trusted: bool
     preview: Array
 
     def __repr__(self) -> str:
@@ -51,12 +54,13 @@ class Decisions:
         -------
         matplotlib.figure.Figure
         """
-        from scantid.blind._plot import plot_decisions
-
-        return plot_decisions(self)
+        verdict = (
+            f"{self.expected_error_rate:.2g} expected wrong" if self.trusted else "not trusted"
+        )
+        return plot_decisions(self.preview, self.soft, self.symbols, verdict)
 
     def summary(self) -> str:
-        """The count, the first symbols and the expected error rate.
+        """The count, the first symbols, the expected error rate and the checks.
 
         Returns
         -------
@@ -64,15 +68,18 @@ class Decisions:
         """
         first = " ".join(f"{symbol:g}" for symbol in np.asarray(self.symbols[:12]).tolist())
         first += " ..." * (len(self.symbols) > 12)
-        return (
-            f"symbols              {len(self.symbols):,}: {first}\n"
-            f"expected error rate  {self.expected_error_rate:.3g}\n"
-            f"trusted              {'yes' if self.trusted else 'NO'}"
-        )
+        lines = [f"{'symbols':<21}{len(self.symbols):,}: {first}"]
+        lines += [f"{'expected error rate':<21}{self.expected_error_rate:.3g}"]
+        return "\n".join(lines + self._verdict_lines())
 
 
 def preview(signal: Array, step: int = 1) -> Array:
     """Some samples of a signal that has `step` of them for each symbol."""
-    symbols = len(signal) // step
-    (samples,) = gather([signal], step * spread(0, symbols, min(symbols, 4096)))
+    (samples,) = probe([signal[: len(signal) // step * step : step]], 4096)
     return frozen(samples.astype(np.result_type(samples, np.float64)))
+
+
+def check_levels(passed: object, misses: Array) -> Check:
+    """The check of how often each level was decided, given its share less the source's."""
+    finding = f"The levels' shares differ from the source's by up to {np.abs(misses).max():.3f}."
+    return judge("levels", passed, finding, "Check the source's levels and probabilities.")

@@ -9,15 +9,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from scantid._arrays import Floats, as_count, as_finite_vector, as_number, check_choice, frozen
+from scantid._checks import Check, verdict
+from scantid._engine.blas import serial_blas
 from scantid._engine.team import Team
-from scantid._errors import warn
 from scantid._kernels import trellis as kernel
 from scantid.blind._decisions import Decisions, preview
 from scantid.blind._model.windows import branches
 from scantid.blind._signal import as_received
 from scantid.blind._sources import Source, real_and_finite
-from scantid.blind._trellis.checks import doubt, doubt_in_decisions
-from scantid.blind._trellis.passes import Recording
+from scantid.blind._trellis.checks import check_decisions, check_residuals
+from scantid.blind._trellis.passes import TrellisPass
 
 METHODS = {"map": kernel.MAP, "viterbi": kernel.VITERBI, "inverse": kernel.INVERSE}
 
@@ -63,9 +64,8 @@ def detect(
     if not callable(channel):
         raise TypeError("channel must be a callable, such as lambda windows: windows @ weights.")
     noise = as_number(noise_scale, "noise_scale", positive=True)
-    return decisions(
-        received, source, channel, as_count(taps, "taps"), noise, method, workers, progress
-    )
+    taps = as_count(taps, "taps")
+    return decisions(received, source, channel, taps, noise, method, workers, progress)
 
 
 def decisions(
@@ -77,21 +77,19 @@ def decisions(
     method: str,
     workers: int | None,
     progress: bool,
-    reason: str | None = None,
+    *inherited: Check,
 ) -> Decisions:
-    """`detect`, perhaps with a `reason` for doubt."""
+    """`detect`, perhaps with the verdict on a fitted channel."""
     check_choice(method, "method", METHODS)
     windows = branches(real_and_finite(source, "Detection"), taps)[0]
     means = as_finite_vector(channel(windows), "The channel's output", len(windows))
-    signal, scale = as_received(received), float(np.hypot(np.ptp(means) / 4, noise))
-    with Team(workers, progress) as team:
-        whole = Recording(signal, source, taps, team)
+    signal = as_received(received)
+    centre, scale = float(means.mean()), float(np.hypot(np.ptp(means) / 4, noise))
+    with Team(workers, progress) as team, serial_blas():
+        whole = TrellisPass(signal, source, taps, team)
         symbols, soft, wrong, wild = whole.decide(means, noise, METHODS[method])
-        reason = reason or doubt_in_decisions(whole, wrong, wild)
-        if not reason:
-            centre = float(means.mean())
-            part = whole.part(max(2560, min(9 * whole.branches + 400, 1 << 14)), centre, scale)
-            reason = doubt(part, (means - centre) / scale, noise / scale, steps=2, decided=True)
-    if reason:
-        warn(f"The decisions are not trusted, since their channel or noise_scale is not: {reason}.")
-    return Decisions(frozen(symbols), frozen(soft), wrong, not reason, preview(signal))
+        part = whole.subsample(max(2560, min(9 * whole.branches + 400, 1 << 14)), centre, scale)
+        of_residuals = check_residuals(part, (means - centre) / scale, noise / scale, steps=2)
+        checks = [*inherited, *check_decisions(whole, wrong, wild), *of_residuals]
+    outputs = frozen(symbols), frozen(soft), wrong, preview(signal)
+    return Decisions(*outputs, checks=verdict("The decisions are", checks))

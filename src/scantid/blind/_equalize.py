@@ -8,13 +8,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from scantid._arrays import Array, Floats, as_count, frozen
-from scantid._engine.blocks import check_finite, first_row, probe
+from scantid._checks import Check, judge, verdict
+from scantid._engine.blas import serial_blas
+from scantid._engine.scan import check_finite, first_row, probe
 from scantid._engine.team import Team
-from scantid._errors import warn
 from scantid._io.saved import Saveable
+from scantid._wording import option
 from scantid.blind._decisions import Decisions, preview
-from scantid.blind._equalizer.checks import doubt
-from scantid.blind._equalizer.passes import DOUBT, ROWS, Equalizer, Passes
+from scantid.blind._equalizer.checks import check_lock
+from scantid.blind._equalizer.filter import Equalizer
+from scantid.blind._equalizer.passes import ROWS, WRONG, EqualizerPass
 from scantid.blind._equalizer.rails import Rails
 from scantid.blind._equalizer.search import OUT_OF_RANGE, Inversion
 from scantid.blind._signal import as_received
@@ -50,13 +53,10 @@ class Equalized(Decisions, Saveable):
         -------
         Equalized
         """
-        signal = _checked(
-            received, Rails.of(self.equalizer.source), self.equalizer.samples_per_symbol
-        )
+        equalizer = self.equalizer
+        signal = _checked(received, Rails.of(equalizer.source), equalizer.samples_per_symbol)
         with Team(workers, progress) as team:
-            return _decided(
-                Passes(self.equalizer, signal, team), None if self.trusted else "the filter was not"
-            )
+            return _decided(EqualizerPass(equalizer, signal, team), self._inherited("filter"))
 
 
 def equalize(
@@ -96,38 +96,37 @@ def equalize(
         ``N // samples_per_symbol`` symbols, up to a delay and the alphabet's symmetries.
     """
     rails, step = Rails.of(source), as_count(samples_per_symbol, "samples_per_symbol")
-    if as_count(taps, "taps") > MOST_TAPS:
+    if (taps := as_count(taps, "taps")) > MOST_TAPS:
         raise ValueError(f"taps is {taps:,}; the limit is {MOST_TAPS:,}.")
-    if as_count(nonlinear_taps, "nonlinear_taps", 0) > min(taps, MOST_NONLINEAR_TAPS):
-        raise ValueError(
-            f"nonlinear_taps is {nonlinear_taps}; the limit is taps, and {MOST_NONLINEAR_TAPS}."
-        )
+    if (bent := as_count(nonlinear_taps, "nonlinear_taps", 0)) > min(taps, MOST_NONLINEAR_TAPS):
+        name = option("nonlinear_taps")
+        raise ValueError(f"{name} is {bent}; the limit is taps, and {MOST_NONLINEAR_TAPS}.")
     signal, nothing = _checked(received, rails, step), np.zeros(0)
-    centre, limit = _range(signal, rails)
-    shape = Equalizer(
-        source, int(taps), step, int(nonlinear_taps), centre, limit, nothing, nothing, nothing
-    )
-    symbols, terms = len(signal) // step, shape._terms
-    if symbols < 2 * terms + taps // step + 20:
+    blank = Equalizer(source, taps, step, bent, *_range(signal, rails), nothing, nothing, nothing)
+    symbols, features = len(signal) // step, blank._features
+    remedy = "Use fewer taps or a longer record: ten symbols a coefficient at least."
+    if symbols < 2 * features + taps // step + 20:
         raise ValueError(
-            f"received has {symbols:,} symbols, too few for {terms:,} coefficients. Use fewer taps "
-            "or a longer record: ten symbols a coefficient at least."
+            f"received has {symbols:,} symbols, too few for {features:,} coefficients. {remedy}"
         )
 
-    with Team(workers, progress) as team:
-        part = Passes(shape, signal, team, max(8192, 60 * terms, 1000 * len(rails.values)))
+    with Team(workers, progress) as team, serial_blas():
+        part = EqualizerPass(
+            blank, signal, team, max(8192, 60 * features, 1000 * len(rails.values))
+        )
         inversion = Inversion(part)
         filters = inversion.search()
         if part.count < 0.9 * symbols:
-            filters = inversion.finish(Passes(shape, signal, team, symbols), filters, 12, 0.003)[0]
-        weights, gains, variances = (
-            frozen(each.copy()) for each in (filters[:, :-2], *filters[:, -2:].T)
+            whole = EqualizerPass(blank, signal, team, symbols)
+            filters = inversion.finish(whole, filters, 12, 0.003)[0]
+        weights, (gains, variances) = (
+            frozen(filters[:, :-2].copy()),
+            frozen(filters[:, -2:].T.copy()),
         )
-        found = replace(shape, weights=weights, gains=gains, variances=variances)
-        overfitted = (
-            "there are under ten symbols for each coefficient" if symbols < 10 * terms else None
-        )
-        return _decided(Passes(found, signal, team), overfitted)
+        found = replace(blank, weights=weights, gains=gains, variances=variances)
+        finding = f"There are {symbols / features:,.1f} symbols for each coefficient."
+        length = judge("length", symbols >= 10 * features, finding, remedy)
+        return _decided(EqualizerPass(found, signal, team), length)
 
 
 def _checked(received: ArrayLike, rails: Rails, step: int) -> Array:
@@ -156,25 +155,16 @@ def _range(signal: Array, rails: Rails) -> tuple[Floats, float]:
     return frozen(inner.mean(axis=1)), 2.5 * width or float(np.finfo(float).max)
 
 
-def _decided(passes: Passes, reason: str | None) -> Equalized:
-    shape = passes.shape
-    symbols, soft, heads = passes.decide(
-        np.column_stack([shape.weights, shape.gains, shape.variances])
-    )
-    if reason := reason or doubt(passes, symbols, heads):
-        warn(f"The decisions are not trusted: {reason}.")
+def _decided(passes: EqualizerPass, of_filter: Check) -> Equalized:
+    equalizer, rails = passes.equalizer, passes.rails
+    filters = np.column_stack([equalizer.weights, equalizer.gains, equalizer.variances])
+    symbols, soft, heads = passes.decide(filters)
+    checks = verdict("The decisions are", [of_filter, *check_lock(passes, symbols, heads)])
     # A symbol with a wild sample under the filter counts as a guess.
-    guessed = (passes.count - heads[..., ROWS].sum(axis=0)) * (
-        1 - passes.rails.source.probabilities.max()
-    )
-    right = 1 - (heads[..., DOUBT].sum(axis=0) + guessed) / passes.count
-    kind = np.complex128 if passes.rails.count == 2 else np.float64
+    guesses = passes.count - heads[..., ROWS].sum(axis=0)
+    wrong = heads[..., WRONG].sum(axis=0) + guesses * (1 - rails.source.probabilities.max())
+    rate = float(1 - np.prod(1 - wrong / passes.count))
+    kind = np.complex128 if rails.count == 2 else np.float64
     symbols, soft = (frozen(each.view(kind)[:, 0]) for each in (symbols, soft))
-    return Equalized(
-        symbols,
-        soft,
-        float(1 - right.prod()),
-        not reason,
-        preview(passes.signal, shape.samples_per_symbol),
-        shape,
-    )
+    samples = preview(passes.signal, equalizer.samples_per_symbol)
+    return Equalized(symbols, soft, rate, samples, equalizer, checks=checks)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from scantid._arrays import Array, as_vector
-from scantid._engine.blocks import check_finite, first_row
+from scantid._engine.scan import check_finite, first_row
 from scantid.blind._sources import Source
 
 MOST_DELAY, PROBE = 4096, 1 << 15
@@ -37,16 +37,7 @@ def error_rate(decided: ArrayLike, sent: ArrayLike, source: Source) -> float:
         raise TypeError(f"source must be a Source, such as pam(4), not {type(source).__name__}.")
     rails = [np.real, np.imag] if source.levels.dtype.kind == "c" else [np.real]
     alphabets = [_distinct(rail(source.levels)) for rail in rails]
-    ours, theirs = (
-        [
-            _indices(rail(signal), name, levels)
-            for rail, levels in zip(rails, alphabets, strict=True)
-        ]
-        for name, signal in [
-            ("decided", _symbols(decided, "decided", source)),
-            ("sent", _symbols(sent, "sent", source)),
-        ]
-    )
+    ours, theirs = _by_rail(decided, "decided", alphabets), _by_rail(sent, "sent", alphabets)
     swappable = len(rails) == 2 and len(alphabets[0]) == len(alphabets[1])
     rates = []
     for order in [theirs, theirs[::-1]][: 1 + swappable]:
@@ -65,12 +56,14 @@ def error_rate(decided: ArrayLike, sent: ArrayLike, source: Source) -> float:
     return min(rates)
 
 
-def _symbols(values: ArrayLike, name: str, source: Source) -> Array:
-    symbols = np.asarray(as_vector(values, name, complex_ok=source.levels.dtype.kind == "c"))
+def _by_rail(values: ArrayLike, name: str, alphabets: list[Array]) -> list[Array]:
+    """The number of each symbol's level, on each rail."""
+    symbols = np.asarray(as_vector(values, name, complex_ok=len(alphabets) == 2))
     if not len(symbols):
         raise ValueError(f"{name} is empty.")
     check_finite(symbols, name)
-    return symbols
+    rails = zip([symbols.real, symbols.imag], alphabets, strict=False)
+    return [_indices(rail, name, levels) for rail, levels in rails]
 
 
 def _indices(values: Array, name: str, levels: Array) -> Array:

@@ -2,25 +2,29 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from scantid._arrays import Array, Floats, Seed
-from scantid._engine.blocks import native
+from scantid._checks import Check, all_pass, verdict
+from scantid._engine.blas import serial_blas
+from scantid._engine.scan import native
 from scantid._engine.team import Team
 from scantid.blind._model.models import Model, check_model
-from scantid.blind._model.windows import Inputs, inputs_for
-from scantid.blind._moments import exact as _exact
+from scantid.blind._model.windows import SymbolWindows, windows_for
+from scantid.blind._moments import exact
 from scantid.blind._moments.statistics import Measured, modelled
-from scantid.blind._result import ChannelFit, channel_fit
+from scantid.blind._result import ChannelFit, Step
 from scantid.blind._signal import checked_signal, quantiles_of
 from scantid.blind._sources import Source, real_and_finite
 from scantid.blind._trellis.baum_welch import Population, refine
-from scantid.blind._trellis.checks import doubt
-from scantid.blind._trellis.passes import Recording
-from scantid.blind._trellis.search import Search
+from scantid.blind._trellis.checks import check_channel
+from scantid.blind._trellis.passes import TrellisPass
+from scantid.blind._trellis.search import LARGE, Search
 
-ROUNDS = (24, 48, 48, 48, 48)  # the starts of each
+FIRST_STARTS, LATER_STARTS = 24, (48, 48, 48, 48)  # of each round
 
 
 def identify(
@@ -60,87 +64,75 @@ def identify(
         No blind method can know the delay, or tell a symmetric alphabet from its mirror image.
     """
     check_model(model)
-    inputs = Inputs.every(real_and_finite(source, "identify"), model.taps)
+    windows = SymbolWindows.every(real_and_finite(source, "identify"), model.taps)
     if start is not None and not isinstance(start, ChannelFit):
         raise TypeError(f"start must be a ChannelFit, not {type(start).__name__}.")
     if start is not None and start.channel.taps > model.taps:
         raise ValueError(f"start has {start.channel.taps} taps, but the model only {model.taps}.")
     signal = checked_signal(received, model.taps)
 
-    with Team(workers, progress) as team:
+    with Team(workers, progress) as team, serial_blas():
         measured = Measured.of(signal, model.taps - 1, team)
         quantiles = quantiles_of(signal)  # unlike the moments, these ignore wild samples
-        centre, scale = float(quantiles.mean()), float(quantiles.std()) or measured.scale
-        whole = Recording(signal, source, model.taps, team)
-        sizes = 1024, 2048, max(8192, 16 * whole.branches)
-        small, middle, large = (whole.part(min(size, 1 << 16), centre, scale) for size in sizes)
-        search = Search(
-            small,
-            middle,
-            large,
-            model,
-            inputs,
-            (quantiles - centre) / scale,
-            np.random.default_rng(rng),
-        )
+        units = centre, scale = float(quantiles.mean()), float(quantiles.std()) or measured.scale
+        whole, form = TrellisPass(signal, source, model.taps, team), model._form(windows)
+        sizes = 1024, 2048, min(max(8192, 16 * whole.branches), 1 << 16)
+        parts = [whole.subsample(size, *units) for size in sizes]
+        quantiles = (quantiles - centre) / scale
+        search = Search(parts, model, windows, quantiles, np.random.default_rng(rng))
 
-        best, reason = None, None
-        for starts in (0,) * (start is not None) + ROUNDS:
-            if start is not None and not starts:
-                table = (
-                    start.channel(inputs.windows[:, : start.channel.taps])[None] - centre
-                ) / scale
-                found = search.from_table(
-                    Population(table, table, np.array([start.noise_scale / scale]), table[:, :0])
-                )
-            else:
-                found = search.round(
-                    starts,
-                    _matched(signal, search, centre, scale, team) if starts == ROUNDS[0] else None,
-                )
-            if best is None or found.history[0, -1] < best.history[0, -1] - 1e-3:
-                best, reason = found, doubt(large, found.tables[0], found.noises[0])
-            if reason is None:
-                break
+        def candidates() -> Iterator[Population]:
+            if start is not None:
+                table = (start.channel(windows.symbols[:, : start.channel.taps]) - centre) / scale
+                yield search.from_table(Population.of(table[None], start.noise_scale / scale))
+            yield search.round(FIRST_STARTS, _matched(signal, search, centre, scale, team))
+            yield from map(search.round, LATER_STARTS)
 
-        assert best is not None
-        straight, form = search.straightened(best), model._form(inputs)
-        if straight is not best:
-            best, reason = straight, doubt(large, straight.tables[0], straight.noises[0])
-        final = refine(
-            whole,
-            form,
-            best.parameters,
-            best.noises,
-            3 if reason else 25,
-            0.1 / len(whole) + 2e-6,
-            (centre, scale),
-        )
-        channel = form.channel(final.parameters[0], centre, scale)
+        best, checks = _first_trusted(search, candidates())
+        steps, tol = 25 if all_pass(checks) else 3, 0.1 / len(whole) + 2e-6
+        final = refine(whole, form, best.parameters, best.noises, steps, tol, units)
+        fine = model._form(windows_for(source, model.taps, 16_384))
+        fourth = modelled(fine, final.parameters, measured.points)[0][0, measured.points.fourth]
 
-    exact = model._form(inputs_for(source, model.taps, 16_384))
-    fourth = modelled(exact, final.parameters, measured.points)[0][0, measured.points.fourth]
-    misfit = measured.misfit(fourth * (scale / measured.scale) ** 4)
-    history = np.append(best.history[0], final.history[0]) + np.log(scale)
-    noise, loglik = float(scale * final.noises[0]), -float(history[-1]) * len(signal)
-    return channel_fit(channel, source, model, noise, loglik, misfit, history.tolist(), reason)
+    history = (np.append(best.history[0], final.history[0]) + np.log(scale)).tolist()
+    return ChannelFit(
+        channel=form.channel(final.parameters[0], *units),
+        source=source,
+        model=model,
+        noise_scale=float(scale * final.noises[0]),
+        loglik=-history[-1] * len(signal),
+        cumulant_misfit=measured.misfit(fourth * (scale / measured.scale) ** 4),
+        history=tuple(map(Step, history)),
+        checks=verdict("The channel is", checks),
+    )
+
+
+def _first_trusted(
+    search: Search, candidates: Iterator[Population]
+) -> tuple[Population, list[Check]]:
+    """The likeliest candidate so far, once it passes its checks or there are no more."""
+
+    def checked(found: Population) -> tuple[Population, list[Check]]:
+        return found, check_channel(search.parts[LARGE], found.tables[0], found.noises[0])
+
+    best, checks = checked(next(candidates))
+    while not all_pass(checks) and (found := next(candidates, None)):
+        if found.history[0, -1] < best.history[0, -1] - 1e-3:
+            best, checks = checked(found)
+    straight = search.straightened(best)
+    return (best, checks) if straight is best else checked(straight)
 
 
 def _matched(signal: Array, search: Search, centre: float, scale: float, team: Team) -> Floats:
     """A start from a few steps of cumulant matching on the head of the record."""
-    taps, quantiles = search.inputs.taps, search.quantiles
+    taps, quantiles, model = search.windows.taps, search.quantiles, search.model
     room = np.ptp(quantiles) / 2
-    head = ((native(signal[:100_000]) - np.float64(centre)) / scale).clip(
-        quantiles[0] - room, quantiles[-1] + room
-    )
-    form = search.model._search_form(
-        inputs_for(search.inputs.source, taps, 2048), search.model._degrees[0]
-    )
+    head = (native(signal[:100_000]) - np.float64(centre)) / scale
+    head = head.clip(quantiles[0] - room, quantiles[-1] + room)
+    form = model._search_form(windows_for(search.windows.source, taps, 2048), model._degrees[0])
     if np.ptp(head) == 0:
-        return _exact.starts_from(form, np.eye(taps)[:1], quantiles)[:, :-1]
+        return exact.starts_from(form, np.eye(taps)[:1], quantiles)[:, :-1]
     measured = Measured.of(head, min(taps - 1, 3), team)
-    filters = _exact.first_filters(measured, taps, 0, search.rng)[: min(taps + 1, 5)]
-    found, costs = _exact.match(
-        form, measured, _exact.starts_from(form, filters, quantiles), 0.02, 6
-    )
+    filters = exact.first_filters(measured, taps, 0, search.rng)[: min(taps + 1, 5)]
+    found, costs = exact.match(form, measured, exact.starts_from(form, filters, quantiles), 0.02, 6)
     return found[[costs[-1].argmin()], :-1]

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from scantid._errors import warn
+from scantid._checks import Checked
 from scantid._io.saved import Saveable
 from scantid.blind._decisions import Decisions
 from scantid.blind._detect import decisions
 from scantid.blind._model.channels import Channel
 from scantid.blind._model.models import Model
+from scantid.blind._model.windows import SymbolWindows
+from scantid.blind._plot import plot_channel
 from scantid.blind._sources import ContinuousSource, Source
 
 if TYPE_CHECKING:
@@ -35,7 +36,7 @@ class Step:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ChannelFit(Saveable):
+class ChannelFit(Checked, Saveable):
     """A channel, estimated from its output.
 
     Attributes
@@ -54,8 +55,10 @@ class ChannelFit(Saveable):
     history : tuple of Step
         For `identify`, minus the log-likelihood per sample along the winner's path. It jumps
         where the search changes its part of the record, or tries a rival.
+    checks : dict of Check
+        The tests of the channel against the data, by name.
     trusted : bool
-        False when the data contradict the result, or the search did not lock.
+        Whether they all passed.
     """
 
     channel: Channel
@@ -65,7 +68,6 @@ class ChannelFit(Saveable):
     loglik: float | None
     cumulant_misfit: float
     history: tuple[Step, ...]
-    trusted: bool
 
     def __repr__(self) -> str:
         noise = f"noise_scale={self.noise_scale:.4g}"
@@ -91,8 +93,7 @@ class ChannelFit(Saveable):
         Decisions
         """
         known = self.source, self.channel, self.channel.taps, self.noise_scale
-        reason = None if self.trusted else "the fit was not trusted"
-        return decisions(received, *known, method, workers, progress, reason)
+        return decisions(received, *known, method, workers, progress, self._inherited("fit"))
 
     def plot(self) -> Figure:
         """Draw the filter, the curve and the learning curve. It needs matplotlib.
@@ -101,9 +102,10 @@ class ChannelFit(Saveable):
         -------
         matplotlib.figure.Figure
         """
-        from scantid.blind._plot import plot_channel
-
-        return plot_channel(self)
+        windows = SymbolWindows.draw(self.source, self.channel.taps, 4096)
+        objective = "objective" if self.loglik is None else "-log-likelihood per sample"
+        history = [step.objective for step in self.history]
+        return plot_channel(self.channel, windows, history, objective, self.trusted)
 
     def summary(self) -> str:
         """The channel's parameters and how well it fits.
@@ -112,35 +114,14 @@ class ChannelFit(Saveable):
         -------
         str
         """
-        rows: dict[str, Any] = {"model": self.model, "trusted": "yes" if self.trusted else "NO"}
-        rows |= {"noise scale": self.noise_scale, "log-likelihood": self.loglik}
-        rows |= {"cumulant misfit": self.cumulant_misfit} | self.channel._parameters()
-        return "\n".join(
-            f"{name:<21}{_shown(value)}" for name, value in rows.items() if value is not None
-        )
+        rows: dict[str, Any] = {"model": self.model, "noise scale": self.noise_scale}
+        rows |= {"log-likelihood": self.loglik, "cumulant misfit": self.cumulant_misfit}
+        rows |= self.channel._parameters()
+        lines = [f"{name:<21}{_shown(value)}" for name, value in rows.items() if value is not None]
+        return "\n".join(lines + self._verdict_lines())
 
 
 def _shown(value: object) -> str:
     if isinstance(value, np.ndarray):
-        return np.array2string(
-            value, max_line_width=100, prefix=" " * 21, formatter={"float": "{:10.4g}".format}
-        )
+        return np.array2string(value, 100, prefix=" " * 21, formatter={"float": "{:10.4g}".format})
     return f"{value:.7g}" if isinstance(value, float) else str(value)
-
-
-def channel_fit(
-    channel: Channel,
-    source: Source | ContinuousSource,
-    model: Model,
-    noise: float,
-    loglik: float | None,
-    misfit: float,
-    history: Sequence[float],
-    reason: str | None,
-) -> ChannelFit:
-    """A result, with a warning if there is a `reason` not to trust it."""
-    if reason:
-        warn(f"The channel is not trusted: {reason}.")
-    return ChannelFit(
-        channel, source, model, noise, loglik, misfit, tuple(map(Step, history)), not reason
-    )

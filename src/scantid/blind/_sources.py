@@ -28,9 +28,7 @@ class Source:
 
     def __post_init__(self) -> None:
         levels = as_vector(self.levels, "levels", complex_ok=True)
-        levels = (
-            levels.astype(np.complex128) if levels.imag.any() else levels.real.astype(np.float64)
-        )
+        levels = levels.astype(complex) if levels.imag.any() else levels.real.astype(float)
         if len(levels) < 2 or len(np.unique(levels)) < len(levels) or not np.isfinite(levels).all():
             raise ValueError(f"levels must be two or more distinct, finite numbers, not {levels}.")
         chances = np.full(len(levels), 1 / len(levels))
@@ -57,8 +55,8 @@ class Source:
         offsets = self.levels - self.levels.mean()
         offsets, chances = (offsets / np.abs(offsets).max()).round(9), self.probabilities
         order, mirrored = np.argsort(offsets), np.argsort(-offsets)
-        return np.allclose(offsets[order], -offsets[mirrored]) and np.allclose(
-            chances[order], chances[mirrored]
+        return np.allclose(
+            [offsets[order], chances[order]], [-offsets[mirrored], chances[mirrored]]
         )
 
     def _quantiles(self, shares: Floats) -> Floats:

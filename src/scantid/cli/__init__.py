@@ -1,4 +1,4 @@
-"""The ``scantid`` command: a module for each subcommand, and the file reader."""
+"""The ``scantid`` command: a module for each subcommand."""
 
 from __future__ import annotations
 
@@ -10,10 +10,17 @@ import warnings
 from collections.abc import Sequence
 
 import scantid
+from scantid._wording import OPTIONS, worded
 from scantid.cli import cumulants, demo, equalize, fit, identify, info
 
 COMMANDS = (demo, fit, cumulants, identify, equalize, info)
 BAD_INPUT, INTERRUPTED = 2, 130
+SPELLINGS = {
+    "prior=Ridge(...)": "--ridge",
+    "within=Ball(...)": "--ball",
+    "flips=": "--flips",
+    'method="em"': "--method em",
+}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -39,9 +46,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         subparser.set_defaults(run=command.run)
     options = parser.parse_args(_joined(sys.argv[1:] if arguments is None else arguments))
 
-    with warnings.catch_warnings():
+    spellings = {name: f"--{name.replace('_', '-')}" for name in vars(options)} | SPELLINGS
+    with warnings.catch_warnings(), worded(OPTIONS, spellings):
         warnings.simplefilter("always", scantid.FitWarning)
-        warnings.showwarning = lambda message, *_, **__: _tell(f"warning: {_in_options(message)}")
+        warnings.showwarning = lambda message, *_, **__: _tell(f"warning: {message}")
         try:
             return int(options.run(options))
         except BrokenPipeError:
@@ -50,7 +58,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         except OSError as error:
             _tell(f"{error.filename}: {error.strerror}." if error.filename else str(error))
         except (ValueError, TypeError, ImportError, MemoryError) as error:
-            _tell(_in_options(error))
+            _tell(str(error))
         except KeyboardInterrupt:
             return INTERRUPTED
     return BAD_INPUT
@@ -65,18 +73,6 @@ def _joined(arguments: Sequence[str]) -> list[str]:
         else:
             joined.append(word)
     return joined
-
-
-def _in_options(message: object) -> str:
-    """A library message, with Python's keywords spelled as options."""
-    text = str(message).replace("prior=Ridge(...)", "--ridge").replace("within=Ball(...)", "--ball")
-    text = text.replace("within= and prior=", "--ball and --ridge").replace("flips= ", "--flips ")
-    keywords = "one_means|noise_scale|max_iter|max_lag|max_taps|samples_per_symbol|nonlinear_taps"
-    return re.sub(
-        rf"(?<![^ (])(?<!/ )({keywords})(?![\w'/:-]|\.\w)",
-        lambda word: "--" + word[0].replace("_", "-"),
-        text,
-    )
 
 
 def _tell(message: str) -> None:

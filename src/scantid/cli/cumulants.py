@@ -5,8 +5,8 @@ from __future__ import annotations
 import argparse
 
 from scantid import cumulants
-from scantid._io.read import open_signal
-from scantid.cli._shared import options as _options
+from scantid.cli._shared.input import open_signal
+from scantid.cli._shared.options import add_file, add_output, threads
 from scantid.cli._shared.output import emit
 
 HELP = "Estimate a signal's cumulants over the whole non-redundant region of lags."
@@ -15,16 +15,14 @@ EXAMPLE = "scope.csv --column ch1 --order 4 --max-lag 8"
 
 def configure(parser: argparse.ArgumentParser) -> None:
     """Add the options."""
-    _options.add_file(parser, one_signal=True)
+    add_file(parser, one_signal=True)
     add = parser.add_argument_group("estimate").add_argument
     add("--order", type=int, choices=[2, 3, 4], default=4, help="default: 4")
     add("--max-lag", type=int, required=True, metavar="L")
     add("--segment", type=int, metavar="N", help="average over segments of this length")
-    add(
-        "--overlap", type=float, default=0.0, metavar="SHARE", help="of segments, from 0 to below 1"
-    )
+    add("--overlap", type=float, default=0.0, metavar="SHARE", help="of segments, 0 to below 1")
     add("--unbiased", action="store_true", help="divide each sum by its number of terms")
-    _options.add_output(parser, save=False)
+    add_output(parser, save=False)
 
 
 def run(options: argparse.Namespace) -> int:
@@ -37,6 +35,6 @@ def run(options: argparse.Namespace) -> int:
             segment=options.segment,
             overlap=options.overlap,
             unbiased=options.unbiased,
-            **_options.team(options, len(x) * (1 + options.max_lag / 10) ** (options.order - 1)),
+            **threads(options, len(x) * (1 + options.max_lag / 10) ** (options.order - 1)),
         )
     return emit(found, options)

@@ -42,9 +42,8 @@ def _fit() -> None:
         began = time.perf_counter()
         fit = qz.fit(regressors, bits, sensor, method=method)  # type: ignore[arg-type]
         taken = time.perf_counter() - began
-        print(
-            f"\n{samples:,} samples, {method}: {len(fit.history) - 1} steps, {1e3 * taken:.1f} ms"
-        )
+        steps = len(fit.history) - 1
+        print(f"\n{samples:,} samples, {method}: {steps} steps, {1e3 * taken:.1f} ms")
         print("      true  estimate     error    stderr")
         for row in zip(theta, fit.theta, fit.theta - theta, fit.stderr, strict=True):
             print("".join(f"{number:10.4f}" for number in row))
@@ -65,7 +64,7 @@ def _identify() -> None:
     told = blind.detect(received, source, channel, taps=4, noise_scale=noise)
     print(f"{'the truth':<32}{blind.error_rate(told.symbols, sent, source):14.2%}")
     methods: dict[str, Callable[..., blind.ChannelFit]] = {
-        "the paper's HME, as printed": partial(blind.match_cumulants, method="hme", complete=False),
+        "the paper's HME, alone": partial(blind.match_cumulants, method="hme", complete=False),
         "exact cumulant matching": blind.match_cumulants,
         "identify": blind.identify,
     }

@@ -5,10 +5,10 @@ from __future__ import annotations
 import argparse
 
 from scantid import blind
-from scantid._io.read import open_signal
-from scantid.cli._shared import options as _options
-from scantid.cli._shared import symbols as _symbols
+from scantid.cli._shared.input import open_signal
+from scantid.cli._shared.options import add_file, add_output, threads
 from scantid.cli._shared.output import emit
+from scantid.cli._shared.symbols import add_source, add_symbols, source_of, write_symbols
 
 HELP = "Undo a long channel with an inverse filter found blind, and decide the symbols."
 EXAMPLE = "capture.csv --column I,Q --source qam16 --samples-per-symbol 2 --symbols symbols.npy"
@@ -16,19 +16,19 @@ EXAMPLE = "capture.csv --column I,Q --source qam16 --samples-per-symbol 2 --symb
 
 def configure(parser: argparse.ArgumentParser) -> None:
     """Add the options."""
-    _options.add_file(parser, one_signal=True)
+    add_file(parser, one_signal=True)
     group = parser.add_argument_group("equaliser")
-    _symbols.add_source(group, "pam4|qam16|0,1,2,3")
+    add_source(group, "pam4|qam16|0,1,2,3")
     add = group.add_argument
     add("--taps", type=int, default=31, metavar="N", help="in samples (default: 31)")
     add("--samples-per-symbol", type=int, default=1, metavar="N", help="default: 1")
     add("--nonlinear-taps", type=int, default=0, metavar="N", help="central samples to multiply")
-    _symbols.add_symbols(_options.add_output(parser))
+    add_symbols(add_output(parser))
 
 
 def run(options: argparse.Namespace) -> int:
     """Run the command."""
-    source = _symbols.source_of(options)
+    source = source_of(options)
     with open_signal(options) as received:
         found = blind.equalize(
             received,
@@ -36,8 +36,8 @@ def run(options: argparse.Namespace) -> int:
             taps=options.taps,
             samples_per_symbol=options.samples_per_symbol,
             nonlinear_taps=options.nonlinear_taps,
-            **_options.team(options, len(received) * options.taps / 30),
+            **threads(options, len(received) * options.taps / 30),
         )
     if options.symbols:
-        _symbols.write_symbols(found.symbols, options.symbols)
+        write_symbols(found.symbols, options.symbols)
     return emit(found, options, sound=found.trusted)

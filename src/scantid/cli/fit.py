@@ -13,10 +13,9 @@ import numpy as np
 from scantid import lags
 from scantid import quantized as qz
 from scantid._errors import warn
-from scantid._io.read import open_file
-from scantid._terms.lags import MOST_COLUMNS
-from scantid.cli._shared import options as _options
-from scantid.cli._shared.options import numbers
+from scantid._terms.term import MOST_COLUMNS
+from scantid.cli._shared.input import open_file
+from scantid.cli._shared.options import add_file, add_output, numbers, threads
 from scantid.cli._shared.output import emit
 
 HELP = "Estimate FIR taps from an input and the readings of a coarse, faulty sensor."
@@ -43,17 +42,12 @@ def pair(text: str) -> list[float]:
 
 def configure(parser: argparse.ArgumentParser) -> None:
     """Add the options."""
-    _options.add_file(parser)
+    add_file(parser)
     add = parser.add_argument_group("system").add_argument
     add("--input", action="append", required=True, metavar="COL", help="repeat for several")
     add("--output", required=True, metavar="COL", help="the bits, or a quantizer's codes")
     add("--taps", type=count_or_auto, required=True, metavar="N|auto", help="for each input")
-    add(
-        "--max-taps",
-        type=int,
-        metavar="N",
-        help="for --taps auto (default: 32, doubled while it binds)",
-    )
+    add("--max-taps", type=int, metavar="N", help="for auto (default: 32, doubled while it binds)")
     add("--delay", type=int, default=0, metavar="D", help="the lag of the first tap")
     add("--initial", choices=["unknown", "zero"], default="unknown", help="the input's past")
     add("--weights", metavar="COL", help="how many times each row counts")
@@ -86,7 +80,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     solver.add_argument("--start", type=numbers, metavar="T1,T2,...", help="taps to start from")
     solver.add_argument("--tol", type=float, help="distance from the maximum (default: 1e-6)")
     solver.add_argument("--max-iter", type=int, metavar="N", help="default: 200, or 20,000 for em")
-    _options.add_output(parser)
+    add_output(parser)
 
 
 def run(options: argparse.Namespace) -> int:
@@ -101,7 +95,7 @@ def run(options: argparse.Namespace) -> int:
         weights, threshold, flips = (rest.pop(0) if name else None for name in optional)
         sensor = _sensor(options, threshold, flips)
         past = {"delay": options.delay, "initial": options.initial}
-        common = {"weights": weights, **_options.team(options, len(u))}
+        common = {"weights": weights, **threads(options, len(u))}
         if options.taps is None:
             select: Callable[..., qz.Fit] = partial(qz.select_taps, u, readings, sensor)
             select = partial(select, **past, **common)

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from scantid._arrays import Array, Floats
-from scantid._engine.blocks import cut
+from scantid._engine.blocks import share
 from scantid._engine.team import Team
 from scantid._kernels.cumulants import Moments
-from scantid.cumulants._lag_region import Region
+from scantid.cumulants._lag_region import LagRegion
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +20,7 @@ class Batches:
     `length` is that of the record or of a segment, and the sums are those of one such.
     """
 
-    region: Region
+    region: LagRegion
     sums: Floats
     shares: Floats
     length: int
@@ -40,11 +40,10 @@ class Batches:
         lags, count = region.sorted_lags(), len(region.patterns)
         values, spreads = np.empty((count, len(lags), parts)), np.empty((count, len(lags)))
 
-        def fill(bounds: list[int]) -> None:
-            at = slice(*bounds)
+        def fill(at: slice) -> None:
             own = None if each is None else each[at]
             for k, signs in enumerate(region.patterns):
                 moments.estimate(signs, lags[at], values[k, at], spreads[k, at], own, raw)
 
-        team.map(fill, cut(0, len(lags), 200 * count * parts**2).tolist())
+        team.map(fill, share(len(lags), 200 * count * parts**2))
         return values.view(complex if region.is_complex else float)[..., 0], spreads

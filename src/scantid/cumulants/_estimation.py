@@ -10,8 +10,9 @@ from numpy.typing import ArrayLike
 
 from scantid._arrays import Array, Floats, as_count, as_flag, as_number, as_vector, frozen
 from scantid._engine.team import Team
-from scantid.cumulants._lag_region import Region
-from scantid.cumulants._passes import Passes
+from scantid._wording import option
+from scantid.cumulants._lag_region import LagRegion
+from scantid.cumulants._passes import MomentPass
 from scantid.cumulants._result import Cumulants
 
 LONG_SEGMENT = 2e6  # nanoseconds of work, from which a segment is a record of its own
@@ -60,14 +61,14 @@ def estimate(
     -2.0
     """
     signal = as_vector(x, "x", complex_ok=True)
-    region = Region.checked(order, max_lag, signal.dtype.kind == "c")
+    region = LagRegion.checked(order, max_lag, signal.dtype.kind == "c")
     unbiased = as_flag(unbiased, "unbiased")
     length = len(signal) if segment is None else as_count(segment, "segment")
     if length > len(signal):
         raise ValueError(f"segment={length} is longer than the {len(signal)} samples of x.")
     if region.max_lag >= length:
         holder = "x" if segment is None else "a segment"
-        raise ValueError(f"max_lag={max_lag} must be less than the {length} samples of {holder}.")
+        raise ValueError(f"{option('max_lag')} must be less than the {length} samples of {holder}.")
     if not 0 <= as_number(overlap, "overlap") < 1:
         raise ValueError(f"overlap is a share of a segment, from 0 to below 1; got {overlap}.")
     if overlap and segment is None:
@@ -76,7 +77,7 @@ def estimate(
     count = 1 + (len(signal) - length) // step
 
     with Team(workers, progress) as team:
-        passes = Passes(signal, "x", region, team)
+        passes = MomentPass(signal, "x", region, team)
         if count >= 8 and length * passes.cost < LONG_SEGMENT and length < 1 << 19:
             batches = passes.segments(count, length, step)
             values, spread = batches.cumulants(team, unbiased=unbiased)
@@ -117,11 +118,13 @@ def of_fir(
     if not len(response) or not np.isfinite(gain).all():
         raise ValueError("of_fir needs at least one tap, and a finite input_cumulant.")
     response = response.astype(np.result_type(response, gain, np.float64))
-    region = Region.checked(order, max_lag, response.dtype.kind == "c")
+    region = LagRegion.checked(order, max_lag, response.dtype.kind == "c")
     if region.order == 2 and (gain.imag.any() or gain.real < 0):
         raise ValueError(f"At order 2, input_cumulant is a variance; it cannot be {gain[0]}.")
     with Team() as team:
-        batches = Passes(response, "taps", region, team).whole(0, len(response), (0, 0), batches=1)
+        batches = MomentPass(response, "taps", region, team).whole(
+            0, len(response), (0, 0), count=1
+        )
         values = replace(batches, length=1).cumulants(team, raw=True)[0]
     return _result(region, gain * values, np.zeros(values.shape), 0)
 
@@ -135,16 +138,13 @@ def batch_estimates(
     """
     centre, orders = None, []
     for order in (2, 3, 4):
-        passes = Passes(signal, name, Region(order, max_lag), team)
+        passes = MomentPass(signal, name, LagRegion(order, max_lag), team)
         centre = centre or passes.mean(0, len(signal))
         batches = passes.whole(0, len(signal), centre, count)
         orders.append(np.empty((batches.region.size, len(batches.shares))))
         batches.cumulants(team, each=orders[-1])
-    return (
-        sum(centre or ()).real,
-        [batches.sums[:1] / len(signal) / batches.shares, *orders],
-        batches.shares,
-    )
+    means = batches.sums[:1] / len(signal) / batches.shares
+    return sum(centre or ()).real, [means, *orders], batches.shares
 
 
 def _variance(count: float, pace: float) -> float:
@@ -153,7 +153,7 @@ def _variance(count: float, pace: float) -> float:
     return float(1 + 2 * ((1 - apart / count) * (1 - apart * pace)).sum()) / count
 
 
-def _result(region: Region, values: Array, stderr: Floats, samples: int) -> Cumulants:
+def _result(region: LagRegion, values: Array, stderr: Floats, samples: int) -> Cumulants:
     lags = frozen(region.lags())
     values, stderr = (frozen(region.arranged(table, lags)) for table in (values, stderr))
     return Cumulants(region.order, region.max_lag, lags, values, stderr, samples)

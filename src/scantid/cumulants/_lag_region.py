@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from scantid._arrays import Array, Integers, as_count
+from scantid._wording import option
 
 MOST_POINTS = 50_000_000
 PATTERNS: dict[int, list[tuple[int, ...]]] = {
@@ -25,7 +26,7 @@ PATTERNS: dict[int, list[tuple[int, ...]]] = {
 
 
 @dataclass(frozen=True)
-class Region:
+class LagRegion:
     """The lags that a result holds, in ascending order."""
 
     order: int
@@ -33,15 +34,15 @@ class Region:
     is_complex: bool = False
 
     @classmethod
-    def checked(cls, order: int, max_lag: int, is_complex: bool) -> Region:
+    def checked(cls, order: int, max_lag: int, is_complex: bool) -> LagRegion:
         """From the user's arguments."""
         if as_count(order, "order", -(1 << 62)) not in PATTERNS:
             raise ValueError(f"order must be 2, 3 or 4, not {order}.")
         region = cls(int(order), as_count(max_lag, "max_lag", 0), is_complex)
         if region.size > MOST_POINTS:
             raise ValueError(
-                f"max_lag={max_lag} gives {region.size:,} points at order {order}; the limit is "
-                f"{MOST_POINTS:,}. Use a smaller max_lag."
+                f"{option('max_lag')} {max_lag} gives {region.size:,} points at order {order}; "
+                f"the limit is {MOST_POINTS:,}. Use a smaller one."
             )
         return region
 
@@ -70,7 +71,7 @@ class Region:
         if not self.is_complex or self.order == 2:
             return self.sorted_lags()
         if self.order == 4:
-            pairs = Region(3, self.max_lag).sorted_lags()
+            pairs = LagRegion(3, self.max_lag).sorted_lags()
             return _extended(pairs, 0, np.full(len(pairs), self.max_lag))
         first = np.arange(-self.max_lag, self.max_lag + 1)
         return _extended(first[:, None], np.maximum(first, 0) - self.max_lag, first)
@@ -81,9 +82,11 @@ class Region:
             return np.asarray(table[0])
         if self.order == 4:
             pattern = (lags[:, :2] < lags[:, 2:]).sum(axis=1)
-            return np.asarray(table[pattern, place(np.sort(lags)[:, ::-1].T)])
+            return np.asarray(table[pattern, position(np.sort(lags)[:, ::-1].T)])
         times = np.sort(np.column_stack([lags, np.zeros(len(lags), np.int64)]))
-        return np.asarray(table[(lags < 0).sum(axis=1), place((times[:, :0:-1] - times[:, :1]).T)])
+        return np.asarray(
+            table[(lags < 0).sum(axis=1), position((times[:, :0:-1] - times[:, :1]).T)]
+        )
 
     def find(self, lags: Sequence[int]) -> tuple[int, bool]:
         """The row that holds the cumulant at any lags, and whether it holds the conjugate."""
@@ -95,19 +98,19 @@ class Region:
             )
         if not self.is_complex or self.order == 2:
             times = sorted((lag - first for lag in (0, *lags)), reverse=True)
-            return int(place(times[:-1])), self.is_complex and first < 0
+            return int(position(times[:-1])), self.is_complex and first < 0
         high, low = max(lags[:2]), min(lags[:2])
         if self.order == 3:
             if high < 0:
-                return int(place([high + reach, low + reach])), False
-            return int(place([reach, 0])) + high * (reach + 1) + low - high + reach, False
+                return int(position([high + reach, low + reach])), False
+            return int(position([reach, 0])) + high * (reach + 1) + low - high + reach, False
         starred = max(0, lags[2]), min(0, lags[2])
         plain, other = ((high, low), starred) if starred[1] == first else (starred, (high, low))
-        row = int(place([lag - first for lag in plain])) * (reach + 1) + other[0] - first
+        row = int(position([lag - first for lag in plain])) * (reach + 1) + other[0] - first
         return row, starred[1] != first
 
 
-def place(lags: Sequence[int] | Sequence[Array] | Array) -> Array:
+def position(lags: Sequence[int] | Sequence[Array] | Array) -> Array:
     """The row of sorted lags a >= b >= c (or fewer) in the region of a real signal."""
     padded: list[Any] = [0, 0, *lags]
     a, b, c = padded[-3:]

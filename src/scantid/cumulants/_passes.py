@@ -3,79 +3,76 @@
 from __future__ import annotations
 
 import math
-from typing import Any, NoReturn
+from collections.abc import Callable
+from functools import partial
+from typing import NoReturn
 
 import numpy as np
 
 from scantid._arrays import Array, Floats, Integers
-from scantid._engine.blocks import Record, check_finite, cut, first_row, grouped
+from scantid._engine.blocks import VECTOR, batches, one_run, plan
+from scantid._engine.rows import Record, Rows
+from scantid._engine.scan import check_finite, first_row
 from scantid._engine.team import Team
-from scantid._kernels.moments import Signal, cost, offsets
+from scantid._kernels.moments import MomentKernel, cost, offsets
 from scantid.cumulants._batches import Batches
-from scantid.cumulants._lag_region import Region
+from scantid.cumulants._lag_region import LagRegion
 
 FFT_FROM = 600  # the lag from which an FFT finds second moments sooner
+FFT_COST, FFT_MOST = 20.0, 1 << 17  # nanoseconds a sample, and samples at once
 MOST_KEPT = 1 << 22  # sums over all batches, unless that would leave too few batches
+MOST_READ = 1 << 19  # samples of a block
+
+Centre = tuple[complex, complex]
+Add = Callable[[MomentKernel, Integers, Floats], None]  # a row of sums for each run
 
 
-class Passes:
+class MomentPass:
     """A signal, and the threads that read it."""
 
-    def __init__(self, x: Array, name: str, region: Region, team: Team) -> None:
-        self.region, self._name, self._team = region, name, team
-        self._record = Record([x], Signal, after=region.max_lag + 16)
+    def __init__(self, x: Array, name: str, region: LagRegion, team: Team) -> None:
+        self.region, self._x, self._name = region, x, name
+        self._rows = Rows(Record([x], MomentKernel, after=region.max_lag + 16), team)
         self._size = offsets(region.order, 1 + region.is_complex, region.max_lag)[-1]
-        self._by_fft = region.order == 2 and region.max_lag >= FFT_FROM
         self.cost, self._least = cost(region.order, 1 + region.is_complex, region.max_lag)
 
-    def mean(self, start: int, stop: int) -> tuple[complex, complex]:
+    def mean(self, start: int, stop: int) -> Centre:
         """The mean, as the first sample and the rest."""
-        reference = complex(np.asarray(self._record.arrays[0][start]))
-        parts: list[complex] = []
-        blocks = self._record.cut(start, stop, 0.3)
-        self._record.run(self._team, Signal.total, blocks, parts.append, reference)
+        reference, parts = complex(np.asarray(self._x[start])), list[complex]()
+        self._rows.run(partial(_total, reference), plan(one_run(start, stop), 0.3), parts.append)
         return reference, sum(parts) / (stop - start)
 
-    def whole(
-        self, start: int, stop: int, centre: tuple[complex, complex], batches: int | None = None
-    ) -> Batches:
-        """The moments of a stretch of samples less `centre`."""
+    def whole(self, start: int, stop: int, centre: Centre, count: int | None = None) -> Batches:
+        """The moments of a stretch of samples less `centre`, in about `count` batches."""
         if not np.isfinite(centre).all():
             self.refuse()
         region, n = self.region, stop - start
-        batches = batches or self._count(n // (8 * region.max_lag + 8), self._size)
-        size = 8 * -(-n // (8 * batches))
-        # Every batch is cut into the same number of runs, a whole number of vectors each.
-        cost, least = (20.0, region.max_lag) if self._by_fft else (self.cost, self._least)
-        inner = cut(
-            0, size, cost, least=least, most=1 << 17 if self._by_fft else 1 << 19, share=False
-        )
-        runs = np.minimum(np.arange(start, stop, size)[:, None, None] + inner, stop).reshape(-1, 2)
-        runs = self._record.aligned(runs[runs[:, 0] < stop], 8)
-        task = _by_fft if self._by_fft else _directly
-        owners = (runs[:, 0] - start) // size
-        sums = self._collect(task, runs, owners, cost * n, self._size, stop, centre)
-        shares = np.diff(np.arange(0, n, size), append=n) / n
-        return Batches(region, sums, shares, n)
+        count = count or self._count(n // (8 * region.max_lag + 8), self._size)
+        runs = batches(start, stop, VECTOR * -(-n // (VECTOR * count)))
+        add, cost, least, most = _directly, self.cost, self._least, MOST_READ
+        if region.order == 2 and region.max_lag >= FFT_FROM:
+            add, cost, least, most = _by_fft, FFT_COST, region.max_lag, FFT_MOST
+        blocks = plan(runs, cost, least=least, most=_within(most, runs, self._size))
+        sums = self._collect(partial(add, region, stop, centre), self._size, runs, blocks, VECTOR)
+        return Batches(region, sums, np.diff(runs)[:, 0] / n, n)
 
     def segments(self, count: int, length: int, step: int) -> Batches:
         """The mean moments of `count` short segments, each less its own mean."""
         region = self.region
         seconds = (region.max_lag + 1) * (4 if region.is_complex else 1)
         size = self._size + seconds**2 * (region.order == 4)
-        each = -(-count // self._count(count, size))
-        cost = (self.cost + 0.3) * (length + self._least)
-        most = max(1, min(each, int(10e6 / cost), (1 << 19) // step))
-        firsts = np.arange(0, count, each)[:, None] + np.arange(0, each, most)
-        firsts = firsts[firsts < count]
-        runs = np.column_stack([firsts * step, (np.append(firsts[1:], count) - 1) * step + length])
-        sums = self._collect(_in_segments, runs, firsts // each, cost * count, size, length, step)
-        shares = np.diff(np.arange(0, count, each), append=count) / count
-        return Batches(region, sums / count, shares, length, segmented=True)
+        runs = batches(0, count, -(-count // self._count(count, size)))  # of whole segments
+        cost, most = (self.cost + 0.3) * (length + self._least), max(1, MOST_READ // step)
+        blocks = plan(runs, cost, most=_within(most, runs, size), multiple=1)
+        blocks = [block * step + (0, length - step) for block in blocks]
+        sums = self._collect(
+            partial(_in_segments, region, length, step), size, runs * step, blocks, 0
+        )
+        return Batches(region, sums / count, np.diff(runs)[:, 0] / count, length, segmented=True)
 
     def refuse(self) -> NoReturn:
         """Name the cause of sums that are not finite."""
-        check_finite(self._record.arrays[0], self._name)
+        check_finite(self._x, self._name)
         raise ValueError(f"{self._name} is too large for products of its samples. Rescale it.")
 
     @staticmethod
@@ -83,25 +80,18 @@ class Passes:
         return max(8 if size < MOST_KEPT else 4, min(32, wanted, MOST_KEPT // size))
 
     def _collect(
-        self,
-        task: Any,
-        runs: Integers,
-        owners: Integers,
-        work: float,
-        size: int,
-        *arguments: object,
+        self, add: Add, size: int, runs: Integers, blocks: list[Integers], multiple: int
     ) -> Floats:
-        """Add each run's sums to the column of the batch that owns it."""
-        most = min(MOST_KEPT // 4 // size, (1 << 20) // int(np.diff(runs).max()))
-        sums, due = np.zeros((size, owners[-1] + 1)), iter(owners.tolist())
+        """The `size` sums of each batch among `runs`, a column each."""
+        sums = np.zeros((size, len(runs)))
 
-        def take(rows: Floats) -> None:
-            for row in rows:
-                sums[:, next(due)] += row
+        def take(found: tuple[Integers, Floats]) -> None:
+            owners = runs[:, 0].searchsorted(found[0], "right") - 1
+            for owner, row in zip(owners.tolist(), found[1], strict=True):
+                sums[:, owner] += row
 
-        blocks = grouped(runs, work, most)
         with np.errstate(invalid="ignore", over="ignore"):
-            self._record.run(self._team, task, blocks, take, self.region, size, *arguments)
+            self._rows.run(partial(_on_block, add, size), blocks, take, multiple=multiple)
             if not math.isfinite(sums.sum()):
                 self.refuse()
         self._check_size(sums)
@@ -111,46 +101,46 @@ class Passes:
         """Refuse a signal whose products have underflowed."""
         parts, least = 1 + self.region.is_complex, 1e-280 ** (1 / self.region.order)
         squares = sums[[parts, parts + (parts * parts - 1) * (self.region.max_lag + 1)]]
-        if squares.sum() / len(self._record) < least**2 and first_row(
-            self._record.arrays[0],
-            lambda piece: (piece != 0) & (np.abs(piece) < np.float64(1e17 * least)),
+        if squares.sum() / len(self._x) < least**2 and first_row(
+            self._x, lambda piece: (piece != 0) & (np.abs(piece) < np.float64(1e17 * least))
         ):
             raise ValueError(f"{self._name} is too small for products of its samples. Rescale it.")
 
 
-def _directly(
-    signal: Signal,
-    runs: Integers,
-    region: Region,
-    size: int,
-    end: int,
-    centre: tuple[complex, complex],
-) -> Floats:
+def _within(most: int, runs: Integers, size: int) -> int:
+    """At most `most` rows, and few enough runs that their sums are a part of those kept."""
+    return min(most, max(1, MOST_KEPT // 4 // size) * int(runs[0, 1] - runs[0, 0]))
+
+
+def _total(reference: complex, signal: MomentKernel, runs: Integers) -> complex:
+    return signal.total(runs, reference)
+
+
+def _on_block(add: Add, size: int, signal: MomentKernel, runs: Integers) -> tuple[Integers, Floats]:
     sums = np.zeros((len(runs), size))
+    add(signal, runs, sums)
+    return runs[:, 0], sums
+
+
+def _directly(
+    region: LagRegion, end: int, centre: Centre, signal: MomentKernel, runs: Integers, sums: Floats
+) -> None:
     signal.add(runs, end, *centre, region.order, region.max_lag, sums)
-    return sums
 
 
 def _in_segments(
-    signal: Signal, runs: Integers, region: Region, size: int, length: int, step: int
-) -> Floats:
-    sums = np.zeros((len(runs), size))
+    region: LagRegion, length: int, step: int, signal: MomentKernel, runs: Integers, sums: Floats
+) -> None:
     signal.add_segments(runs, length, step, region.order, region.max_lag, sums)
-    return sums
 
 
 def _by_fft(
-    signal: Signal,
-    runs: Integers,
-    region: Region,
-    size: int,
-    end: int,
-    centre: tuple[complex, complex],
-) -> Floats:
+    region: LagRegion, end: int, centre: Centre, signal: MomentKernel, runs: Integers, sums: Floats
+) -> None:
     """Second moments from frames of n samples: each with itself and with the next one."""
     from scipy import fft
 
-    parts, sums = 1 + region.is_complex, np.zeros((len(runs), size))
+    parts = 1 + region.is_complex
     n = fft.next_fast_len(max(region.max_lag + 1, 1024), real=True)
     alternating = np.resize([1.0, -1.0], n + 1)  # a delay of n
     for row, (start, stop) in zip(sums, runs.tolist(), strict=True):
@@ -163,4 +153,3 @@ def _by_fft(
         spectra[:, -2] = fft.rfft(x[:, (frames - 1) * n : frames * n], 2 * n)
         products = fft.irfft(np.einsum("ifk,jfk->ijk", spectra[:, :-1].conj(), later))
         row[:parts], row[parts:] = x.sum(axis=1), products[..., : region.max_lag + 1].ravel()
-    return sums

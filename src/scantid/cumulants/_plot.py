@@ -1,4 +1,4 @@
-"""The picture of `Cumulants`."""
+"""The picture of cumulants."""
 
 from __future__ import annotations
 
@@ -6,48 +6,32 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from scantid._figures import GUIDE, legend, panels
+from scantid._arrays import Array, Floats
+from scantid._figures import GUIDE, band, legend, panels
+from scantid.cumulants._lag_region import LagRegion
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from scantid.cumulants._result import Cumulants
-
-SLICES: dict[int, list[tuple[int, ...]]] = {
-    2: [(1,)],
-    3: [(1, 0), (1, 1)],
-    4: [(1, 0, 0), (1, 1, 0), (1, 1, 1)],
-}
+SLICES = {2: ["τ"], 3: ["τ0", "ττ"], 4: ["τ00", "ττ0", "τττ"]}
 
 
-def plot(found: Cumulants) -> Figure:
-    """Slices through the origin, with bands of two standard errors."""
-    slices = SLICES[found.order]
-    errors = " ± 2 standard errors" if found.n_samples and found.max_lag else ""
-    titles = [
-        f"c{found.order}({', '.join('τ' if step else '0' for step in each)}){errors}"
-        for each in slices
-    ]
+def slices(region: LagRegion, values: Array, stderr: Floats) -> Figure:
+    """Those through the origin, with bands of two standard errors."""
+    errors = " ± 2 standard errors" if stderr.any() and region.max_lag else ""
+    titles = [f"c{region.order}({', '.join(each)}){errors}" for each in SLICES[region.order]]
     figure, row = panels(*((title, "lag τ (samples)", "") for title in titles))
     row[0].set_ylabel("cumulant")
-    lags = np.arange(-found.max_lag, found.max_lag + 1)
-    for axes, direction in zip(row, slices, strict=True):
-        rows, conjugate = np.array(
-            [found._find(tuple(lag * step for step in direction)) for lag in lags.tolist()]
-        ).T
-        values, band = (
-            np.where(conjugate, found.values[rows].conj(), found.values[rows]),
-            2 * found.stderr[rows],
-        )
-        for part in [values.real, values.imag][: 1 + np.iscomplexobj(values)]:
-            (line,) = axes.plot(
-                lags, part, marker="o" if len(lags) < 70 else "", markersize=3, linewidth=1.2
-            )
-            axes.fill_between(
-                lags, part - band, part + band, color=line.get_color(), alpha=0.2, linewidth=0
-            )
+    lags = range(-region.max_lag, region.max_lag + 1)
+    for axes, direction in zip(row, SLICES[region.order], strict=True):
+        points = ([lag if axis == "τ" else 0 for axis in direction] for lag in lags)
+        rows, conjugate = np.transpose([region.find(point) for point in points])
+        along = np.where(conjugate, values[rows].conj(), values[rows])
+        for part in [along.real, along.imag][: 1 + region.is_complex]:
+            (line,) = axes.plot(lags, part, "o-" if len(lags) < 70 else "-", markersize=3, lw=1.2)
+            band(axes, line, part - 2 * stderr[rows], part + 2 * stderr[rows])
         axes.axhline(0, **GUIDE)
         axes.locator_params(axis="x", integer=True, min_n_ticks=1)
-    if np.iscomplexobj(found.values):
+    if region.is_complex:
         legend(row[0], ["real", "imaginary"])
     return figure

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from scantid._arrays import Array, Floats, Integers
-from scantid.cumulants._lag_region import Region
+from scantid.cumulants._lag_region import LagRegion
+from scantid.cumulants._plot import slices
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -46,17 +47,18 @@ class Cumulants:
         return f"Cumulants(order={self.order}, max_lag={self.max_lag}, points={len(self.values)})"
 
     def __getitem__(self, lags: int | tuple[int, ...]) -> Any:
-        row, conjugate = self._find(lags if isinstance(lags, tuple) else (lags,))
-        value = self.values[row].item()
-        return value.conjugate() if conjugate else value
-
-    def _find(self, lags: tuple[int, ...]) -> tuple[int, bool]:
+        lags = lags if isinstance(lags, tuple) else (lags,)
         if len(lags) != self.order - 1:
             raise IndexError(f"Order {self.order} takes {self.order - 1} lags, not {len(lags)}.")
         if not all(isinstance(lag, int | np.integer) for lag in lags):
             raise IndexError(f"Lags must be whole numbers, not {lags}.")
-        region = Region(self.order, self.max_lag, self.values.dtype.kind == "c")
-        return region.find([int(lag) for lag in lags])
+        row, conjugate = self._region.find([int(lag) for lag in lags])
+        value = self.values[row].item()
+        return value.conjugate() if conjugate else value
+
+    @property
+    def _region(self) -> LagRegion:
+        return LagRegion(self.order, self.max_lag, self.values.dtype.kind == "c")
 
     def plot(self) -> Figure:
         """Draw slices through the origin, with error bands. It needs matplotlib.
@@ -65,9 +67,7 @@ class Cumulants:
         -------
         matplotlib.figure.Figure
         """
-        from scantid.cumulants._plot import plot
-
-        return plot(self)
+        return slices(self._region, self.values, self.stderr)
 
     def summary(self) -> str:
         """A table with a line for each point.

@@ -8,13 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from scantid._arrays import Floats, Integers
-from scantid._engine.blocks import native, spread
+from scantid._engine.blocks import spread
+from scantid._engine.scan import native
 from scantid._engine.team import Team
-from scantid._kernels import likelihood as kernel
-from scantid._kernels.tiles import Columns
-from scantid._terms.lags import as_regressors
-from scantid.quantized._model.sensors import Comparator
-from scantid.quantized._passes.likelihood import Observations
+from scantid._terms.matrix import as_term
+from scantid.quantized._model.layout import Kernel
+from scantid.quantized._model.links import Link
+from scantid.quantized._passes.likelihood import LikelihoodPass, Order
+from scantid.quantized._passes.record import SensorRecord
 
 
 def is_effective(
@@ -35,46 +36,42 @@ def is_effective(
     -------
     bool
     """
-    matrix, wiring = as_regressors(regressors), Comparator("above", 0.0, 1.0, 0.0)._wiring()
-    data, p = Observations(matrix, bits, wiring, None, centred=False), matrix.shape[1]
-    record, batch = matrix.record(), 4 * p + 60
+    term, link = as_term(regressors), Link(0.0, 1.0)
+    record, p = SensorRecord(term, bits, link, None, exact=True), term.shape[1]
+    first, batch = term.first_row, 4 * p + 60
 
     def signs(rows: Integers | slice) -> Floats:
-        readings = native(data.readings[rows])
+        readings = native(record.readings[rows])
         return np.where(np.isnan(readings), np.nan, 2.0 * (readings > 0) - 1)
 
-    def worst(columns: Columns, block: Integers, direction: Floats) -> Floats:
-        """The lowest margins of a block, over their row numbers."""
-        start, stop = block[0].tolist()
-        margins = np.empty(stop - start)
-        columns.multiply(start, direction, margins)
-        margins *= signs(slice(start, stop))
-        rows = np.flatnonzero(margins < 0)
-        rows = rows[np.argpartition(margins[rows], min(batch, len(rows)) - 1)[:batch]]
-        return np.array([margins[rows], start + rows])
+    def refuting(direction: Floats) -> Integers:
+        """Some rows on the wrong side of this direction, the worst first."""
+        found: dict[int, float] = {}
+
+        def keep_worst(rows: slice, margins: Floats) -> None:
+            margins *= signs(rows)
+            margins[: max(first - rows.start, 0)] = 0
+            wrong = np.flatnonzero(margins < 0)
+            wrong = wrong[np.argpartition(margins[wrong], min(batch, len(wrong)) - 1)[:batch]]
+            found.update(zip((rows.start + wrong).tolist(), margins[wrong].tolist(), strict=True))
+
+        term.evaluate(direction, team, keep_worst)
+        rows = np.array(sorted(found, key=lambda row: (found[row], row)), np.int64)
+        rows = rows[~np.isin(rows, chosen)][:batch]
+        matrix = term.take(rows)
+        return rows[matrix @ direction * signs(rows) < -1e-12 * np.abs(matrix) @ np.abs(direction)]
 
     # A subset that is effective proves the whole so; otherwise add the rows that refute it.
     with Team(workers, progress) as team:
-        data.whole(team).sums(wiring.link(), kernel.VALUE, np.zeros(p + 3))  # checks every row
-        chosen = spread(data.first, data.stop, min(data.stop - data.first, batch))
-        blocks = record.cut(data.first, data.stop, 4 + p / 10)
+        origin = np.zeros(p + Kernel.LINK_SIZE)
+        LikelihoodPass(record, team).sums(link, Order.VALUE, origin)  # it checks every row
+        chosen = spread(first, len(term), min(len(term) - first, batch))
         while True:
-            signed = matrix.take(chosen) * signs(chosen)[:, None]
+            signed = term.take(chosen) * signs(chosen)[:, None]
             directions = _separating(signed[~np.isnan(signed).any(axis=1)])
-            if not directions:
-                return True
-            fresh = []
-            for direction in directions:
-                found: list[Floats] = []
-                record.run(team, worst, blocks, found.append, direction, here=True)
-                margins, rows = np.concatenate(found, axis=1)
-                rows = rows[np.argsort(margins)].astype(np.int64)
-                rows = rows[~np.isin(rows, chosen)][:batch]
-                sizes = np.abs(matrix.take(rows)) @ np.abs(direction)
-                real = (matrix.take(rows) @ direction) * signs(rows) < -1e-12 * sizes
-                if not real.any():
-                    return False
-                fresh.append(rows[real])
+            fresh = [refuting(direction) for direction in directions]
+            if not fresh or not all(map(len, fresh)):
+                return not fresh
             chosen = np.unique(np.concatenate([chosen, *fresh]))
 
 

@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any, Literal
 
 from numpy.typing import ArrayLike
 
 from scantid._arrays import as_count, as_finite_vector, as_number, check_choice
+from scantid._engine.blas import serial_blas
 from scantid._engine.team import Team
-from scantid._terms.lags import as_regressors
-from scantid.quantized._model.constraints import Region
+from scantid._terms.matrix import as_term
+from scantid._wording import option
+from scantid.quantized._model.constraints import Constraint
 from scantid.quantized._model.priors import Prior
-from scantid.quantized._model.sensors import Sensor, wire
-from scantid.quantized._passes.likelihood import Observations
+from scantid.quantized._model.sensors import Sensor, link_of
+from scantid.quantized._passes.likelihood import LikelihoodPass
+from scantid.quantized._passes.record import SensorRecord
+from scantid.quantized._problem import EM_STEPS, NEWTON_STEPS, Problem
+from scantid.quantized._report import report
 from scantid.quantized._result import Fit
-from scantid.quantized._solve.problem import NEWTON_STEPS, Problem
-
-EM_STEPS = 20_000
 
 
 def fit(
@@ -26,7 +27,7 @@ def fit(
     sensor: Sensor,
     *,
     weights: ArrayLike | None = None,
-    within: Region | None = None,
+    within: Constraint | None = None,
     prior: Prior | None = None,
     method: Literal["newton", "em"] = "newton",
     start: ArrayLike | None = None,
@@ -51,9 +52,10 @@ def fit(
     prior : Ridge or SmoothDecay, optional
         A Gaussian prior on the taps. The result is then the posterior's mode.
     method : {"newton", "em"}
-        ``"em"`` is Algorithm 1 of Guo et al. It needs a fully stated sensor, and is far slower.
+        ``"em"`` is Algorithm 1 of Guo et al. and nothing else: it climbs to the nearest maximum,
+        and refuses no runaway. It needs a fully stated sensor, and is far slower.
     start : array_like, shape (p,), optional
-        Where EM starts. Newton tries it beside its own start.
+        Where EM starts, by default at least squares. Newton tries it beside its own start.
     tol : float
         The distance from the maximum that counts as converged, relative to ``max(1, |theta|)``
         with the columns and the noise scaled to 1.
@@ -89,23 +91,24 @@ def fit(
     array([-1. ,  0.5])
     """
     check_choice(method, "method", ("newton", "em"))
-    matrix = as_regressors(regressors)
-    taps = matrix.shape[1]
-    wiring = wire(sensor, len(matrix), needed_by='method="em"' if method == "em" else None)
-    if not isinstance(within, Region | None):
+    term, by_em = as_term(regressors), method == "em"
+    link = link_of(sensor, len(term), needed_by=option('method="em"') if by_em else None)
+    if not isinstance(within, Constraint | None):
         raise TypeError(f"within must be a Box or a Ball, not {type(within).__name__}.")
     if not isinstance(prior, Prior | None):
         raise TypeError(f"prior must be Ridge(scale) or SmoothDecay(), not {prior!r}.")
     if within is not None:
-        within._check(taps)
-    theta = None if start is None else as_finite_vector(start, "start", taps)
+        within._check(term.shape[1])
+    theta = None if start is None else as_finite_vector(start, "start", term.shape[1])
     tol = as_number(tol, "tol", positive=True)
-    limit = None if max_iter is None else as_count(max_iter, "max_iter")
-    with Team(workers, progress) as team:
-        sample = Observations(matrix, readings, wiring, weights).whole(team)
-        problem = Problem(sample, wiring, taps, within, prior, tol)
-        if method == "em":
-            return problem.result(problem.em(theta, limit or EM_STEPS), sensor)
-        found = replace(problem, max_iter=limit or NEWTON_STEPS).newton(theta)
-        problem.check_stated_polarity(found)
-        return problem.result(found, sensor)
+    if max_iter is None:
+        max_iter = EM_STEPS if by_em else NEWTON_STEPS
+    with Team(workers, progress) as team, serial_blas():
+        likelihood = LikelihoodPass(SensorRecord(term, readings, link, weights), team)
+        problem = Problem(
+            likelihood, link, within, prior, theta, tol, as_count(max_iter, "max_iter")
+        )
+        if by_em:
+            advice = "; or use Newton's method, which also tells if there is a maximum to reach"
+            return report(problem.by_em(), sensor, advice)
+        return report(problem.by_newton(), sensor, "")

@@ -9,11 +9,11 @@ from numpy.typing import ArrayLike
 
 from scantid._arrays import Floats, as_finite_vector
 from scantid._engine.team import Team
-from scantid._kernels import likelihood as kernel
-from scantid._terms.lags import as_regressors
+from scantid._terms.matrix import as_term
 from scantid.quantized._model.coordinates import Coordinates
-from scantid.quantized._model.sensors import Sensor, wire
-from scantid.quantized._passes.likelihood import Observations
+from scantid.quantized._model.sensors import Sensor, link_of
+from scantid.quantized._passes.likelihood import LikelihoodPass, Order
+from scantid.quantized._passes.record import SensorRecord
 from scantid.quantized._solve.objective import Objective, Point
 
 
@@ -38,32 +38,32 @@ class Likelihood:
         workers: int | None = None,
         progress: bool = False,
     ) -> None:
-        matrix = as_regressors(regressors)
-        wiring = wire(sensor, len(matrix), needed_by="Likelihood")
-        self._data = Observations(matrix, readings, wiring, weights, centred=False)
-        self._coordinates = Coordinates(self._data, wiring, matrix.shape[1], plain_taps=True)
+        term = as_term(regressors)
+        link = link_of(sensor, len(term), needed_by="Likelihood")
+        self._record = SensorRecord(term, readings, link, weights, exact=True)
+        self._coordinates = Coordinates(link, self._record.scales, plain_taps=True)
         self._team = workers, progress
 
-    def _at(self, theta: ArrayLike, order: int) -> Point:
-        z = as_finite_vector(theta, "theta", self._coordinates.taps)
+    def _at(self, theta: ArrayLike, order: Order) -> Point:
+        z = as_finite_vector(theta, "theta", self._record.scales.taps)
         with Team(*self._team) as team:
-            point = Objective(self._data.whole(team), self._coordinates).at(z, order)
+            point = Objective(LikelihoodPass(self._record, team), self._coordinates).at(z, order)
         if point is None:
             raise ValueError("The likelihood overflows at theta. Rescale the regressors or taps.")
         return point
 
     def value(self, theta: ArrayLike) -> float:
         """The log-likelihood at the taps `theta`."""
-        return self._at(theta, kernel.VALUE).value
+        return self._at(theta, Order.VALUE).value
 
     def score(self, theta: ArrayLike) -> Floats:
         """Its gradient, of shape (p,)."""
-        return self._at(theta, kernel.SCORE).score
+        return self._at(theta, Order.SCORE).score
 
     def hessian(self, theta: ArrayLike) -> Floats:
         """Its matrix of second derivatives, of shape (p, p)."""
-        return -np.asarray(self._at(theta, kernel.HESSIAN).matrix)
+        return -np.asarray(self._at(theta, Order.HESSIAN).hessian)
 
     def fisher(self, theta: ArrayLike) -> Floats:
         """Fisher's information: the mean of minus the Hessian over all possible readings."""
-        return np.asarray(self._at(theta, kernel.FISHER).matrix)
+        return np.asarray(self._at(theta, Order.FISHER).information)

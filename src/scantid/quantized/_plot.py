@@ -1,4 +1,4 @@
-"""The picture of a `Fit`."""
+"""The panels in the picture of a fit."""
 
 from __future__ import annotations
 
@@ -6,70 +6,53 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from scantid._figures import GUIDE, draw_taps, legend, name_ticks, panels
+from scantid._arrays import Floats
+from scantid._figures import GUIDE, band, draw_taps, legend, name_ticks
+from scantid.quantized._model.sensors import Sensor
+from scantid.quantized._passes.forward import noise_below
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-
-    from scantid.quantized._result import Fit
 
 
-def plot(fit: Fit) -> Figure:
-    """The impulse response, the frequency response, and the sensor model against the readings."""
-    what = fit.sensor._mean_reading
-    figure, (impulse, frequency, check) = panels(
-        (
-            "Impulse response, 95% intervals",
-            "column" if fit.delay is None else "lag (samples)",
-            "tap (noise scales)" if fit.relative else "tap",
-        ),
-        ("Frequency response", "frequency (cycles per sample)", "gain (dB)"),
-        ("Sensor model, 95% intervals", f"predicted {what}", f"observed {what}"),
-    )
-    count = 1 if fit.delay is None else len(fit.inputs)
-    taps = len(fit.theta) // count
-    cycles = np.linspace(0, 0.5, 257)
-    waves = np.exp(-2j * np.pi * np.outer(cycles, np.arange(taps)))
-    top = -np.inf
-    for k in range(count):
-        own = slice(k * taps, (k + 1) * taps)
-        places = (
-            np.arange(taps)
-            + (1 if fit.delay is None else fit.delay)
-            + 0.5 * (k - (count - 1) / 2) / count
-        )
-        draw_taps(impulse, places, fit.theta[own], 1.96 * fit.stderr[own])
-        response = waves @ fit.theta[own]
-        gain = np.abs(response) + 1e-300
-        (line,) = frequency.plot(cycles, 20 * np.log10(gain))
-        top = max(top, float(20 * np.log10(gain.max())))
-        if np.isfinite(fit.cov).all():
-            slopes = (waves * np.exp(-1j * np.angle(response))[:, None]).real
-            error = 1.96 * np.sqrt(np.abs(((slopes @ fit.cov[own, own]) * slopes).sum(axis=1)))
-            low, high = (20 * np.log10(np.maximum(gain + side * error, 1e-300)) for side in (-1, 1))
-            frequency.fill_between(
-                cycles, low, high, color=line.get_color(), alpha=0.2, linewidth=0
-            )
-    lowest = min(float(np.min(line.get_ydata())) for line in frequency.lines)
-    frequency.set(xlim=(0, 0.5), ylim=(max(lowest - 6, top - 60), top + 4))
+def impulse_response(
+    axes: Axes, filters: Floats, errors: Floats, names: list[str], delay: int | None
+) -> None:
+    """A row of `filters` for each input, or one row for the columns of a matrix."""
+    count, places = len(filters), np.arange(filters.shape[1]) + (1 if delay is None else delay)
+    for k, (taps, stderr) in enumerate(zip(filters, errors, strict=True)):
+        draw_taps(axes, places + 0.5 * (k - (count - 1) / 2) / count, taps, 1.96 * stderr)
     if count > 1:
-        impulse.margins(y=0.25)
-        legend(impulse, list(fit.inputs))
-    if fit.delay is None:
-        frequency.set_title("Frequency response, if these are lags", loc="left", fontsize=11)
-        if taps <= 12:
-            name_ticks(impulse, places, list(fit.inputs))
-    if not fit.converged:
-        figure.suptitle("Not converged")
-    _calibration(check, fit)
-    return figure
+        axes.margins(y=0.25)
+        legend(axes, names)
+    if delay is None and len(places) <= 12:
+        name_ticks(axes, places, names)
 
 
-def _calibration(axes: Axes, fit: Fit) -> None:
+def frequency_response(axes: Axes, filters: Floats, cov: Floats) -> None:
+    """The gain of each row of `filters`, with a band."""
+    cycles, taps = np.linspace(0, 0.5, 257), filters.shape[1]
+    waves = np.exp(-2j * np.pi * np.outer(cycles, np.arange(taps)))
+    responses = filters @ waves.T
+    for k, response in enumerate(responses):
+        gain, own = np.abs(response), slice(k * taps, (k + 1) * taps)
+        (line,) = axes.plot(cycles, _decibels(gain))
+        if np.isfinite(cov).all():
+            slopes = (waves * np.exp(-1j * np.angle(response))[:, None]).real
+            error = 1.96 * np.sqrt(np.abs(((slopes @ cov[own, own]) * slopes).sum(axis=1)))
+            band(axes, line, _decibels(gain - error), _decibels(gain + error))
+    levels = _decibels(np.abs(responses))
+    axes.set(xlim=(0, 0.5), ylim=(max(levels.min() - 6, levels.max() - 60), levels.max() + 4))
+
+
+def _decibels(gain: Floats) -> Floats:
+    return 20 * np.log10(np.maximum(gain, 1e-300))
+
+
+def calibration(axes: Axes, sensor: Sensor, bins: Floats) -> None:
     """Neighbouring bins are merged until each has rows enough, and a prediction of its own."""
-    weights, x, observed, flips = fit.calibration.T
-    chances = fit.sensor._codes_at(x, flips)
+    weights, x, observed, flips = bins.T
+    chances = sensor._codes_at(x, flips, noise_below)
     codes = np.arange(chances.shape[1])
     predicted = chances @ codes
     variances = chances @ codes**2 - predicted**2
@@ -82,12 +65,6 @@ def _calibration(axes: Axes, fit: Fit) -> None:
     predicted, observed, variances = (
         np.bincount(groups, weights * each) / totals for each in (predicted, observed, variances)
     )
+    errors = 1.96 * np.sqrt(np.abs(variances) / totals)
     axes.plot([0, codes[-1]], [0, codes[-1]], **GUIDE)
-    axes.errorbar(
-        predicted,
-        observed,
-        1.96 * np.sqrt(np.abs(variances) / totals),
-        fmt="o",
-        markersize=4,
-        linewidth=1,
-    )
+    axes.errorbar(predicted, observed, errors, fmt="o", markersize=4, linewidth=1)

@@ -9,10 +9,12 @@ import numpy as np
 
 from scantid._arrays import Floats, as_number
 from scantid._engine.team import Team
+from scantid._figures import panels
 from scantid._io.saved import Saveable
-from scantid._terms.lags import as_regressors
-from scantid.quantized._model.sensors import Sensor
-from scantid.quantized._simulate import chances
+from scantid._terms.matrix import as_term
+from scantid.quantized import _plot
+from scantid.quantized._model.sensors import Sensor, link_of
+from scantid.quantized._passes.forward import chances
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -120,26 +122,27 @@ class Fit(Saveable):
         ndarray, shape (N,) or (N, codes)
             NaN for a row that is not finite.
         """
-        matrix = as_regressors(regressors)
-        if matrix.shape[1] != len(self.theta):
+        term = as_term(regressors)
+        if term.shape[1] != len(self.theta):
             raise ValueError(
-                f"regressors has {matrix.shape[1]} columns, but the fit has {len(self.theta)} taps."
+                f"regressors has {term.shape[1]} columns, but the fit has {len(self.theta)} taps."
             )
-        if matrix.names and matrix.names != self.inputs and set(matrix.names) == set(self.inputs):
+        if term.names and term.names != self.inputs and set(term.names) == set(self.inputs):
             raise ValueError(
                 f"The columns of regressors must be in the fit's order: {self.inputs}."
             )
-        if matrix.in_time_order and self.delay not in (None, matrix.delay):
+        if term.has_lags and self.delay not in (None, term.delay):
             raise ValueError(
-                f"regressors has delay={matrix.delay}, but the fit's first tap is at lag "
+                f"regressors has delay={term.delay}, but the fit's first tap is at lag "
                 f"{self.delay}. Use lags(..., delay={self.delay})."
             )
-        if matrix.in_time_order and self.delay is not None and matrix.inputs != len(self.inputs):
+        if term.has_lags and self.delay is not None and term.inputs != len(self.inputs):
             raise ValueError(
-                f"regressors has {matrix.inputs} inputs, but the fit has {len(self.inputs)}."
+                f"regressors has {term.inputs} inputs, but the fit has {len(self.inputs)}."
             )
+        link_of(self.sensor, len(term))
         with Team(workers, progress) as team:
-            return chances(matrix, self.theta, self.sensor, team)
+            return chances(term, self.theta, self.sensor, team)
 
     def to_dlti(self, dt: float = 1.0) -> StateSpace[Any, Any, Any]:
         """The filter, with its delay, as a SciPy system in state-space form.
@@ -156,7 +159,7 @@ class Fit(Saveable):
         """
         from scipy.signal import StateSpace
 
-        taps = self.theta.reshape(1 if self.delay is None else len(self.inputs), -1).T
+        taps = self._filters.T
         response = np.pad(taps, ((self.delay or 0, len(taps) + (self.delay or 0) == 1), (0, 0)))
         states = len(response) - 1
         dt = as_number(dt, "dt", positive=True)
@@ -170,9 +173,22 @@ class Fit(Saveable):
         -------
         matplotlib.figure.Figure
         """
-        from scantid.quantized._plot import plot
-
-        return plot(self)
+        what, lagged = self.sensor._mean_reading, self.delay is not None
+        unit = "tap (noise scales)" if self.relative else "tap"
+        proviso = "" if lagged else ", if these are lags"
+        figure, (impulse, frequency, check) = panels(
+            ("Impulse response, 95% intervals", "lag (samples)" if lagged else "column", unit),
+            (f"Frequency response{proviso}", "frequency (cycles per sample)", "gain (dB)"),
+            ("Sensor model, 95% intervals", f"predicted {what}", f"observed {what}"),
+        )
+        filters = self._filters
+        errors = self.stderr.reshape(filters.shape)
+        _plot.impulse_response(impulse, filters, errors, list(self.inputs), self.delay)
+        _plot.frequency_response(frequency, filters, self.cov)
+        _plot.calibration(check, self.sensor, self.calibration)
+        if not self.converged:
+            figure.suptitle("Not converged")
+        return figure
 
     def summary(self) -> str:
         """A table of the estimates with standard errors and 95% intervals.
@@ -202,6 +218,11 @@ class Fit(Saveable):
                 f"{name:<{width}}{value:13.6g}{'   at its bound' if np.isnan(error) else rest}"
             )
         return "\n".join(lines)
+
+    @property
+    def _filters(self) -> Floats:
+        """A row of taps for each input. The columns of a plain matrix count as one input's."""
+        return self.theta.reshape(1 if self.delay is None else len(self.inputs), -1)
 
     def _tap_names(self) -> list[str]:
         if self.delay is None:

@@ -9,21 +9,23 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from scantid._arrays import Floats, as_count
+from scantid._arrays import Floats, Integers, as_count
+from scantid._engine.blas import serial_blas
 from scantid._engine.team import Team
 from scantid._errors import NotIdentifiableError
 from scantid._linalg import Cholesky
-from scantid._terms.lags import Lags, lags
+from scantid._terms.lags import lags
 from scantid.quantized._fit import fit
 from scantid.quantized._model.coordinates import Coordinates
-from scantid.quantized._model.links import Wiring
-from scantid.quantized._model.sensors import Sensor, wire
-from scantid.quantized._passes.likelihood import Observations, Sample
+from scantid.quantized._model.links import Link
+from scantid.quantized._model.sensors import Sensor, link_of
+from scantid.quantized._passes.likelihood import LikelihoodPass
+from scantid.quantized._passes.record import SensorRecord
+from scantid.quantized._problem import NEWTON_STEPS
 from scantid.quantized._result import Fit
-from scantid.quantized._solve.maximum import Estimate
-from scantid.quantized._solve.newton import Ascent, Outcome
+from scantid.quantized._solve.ascent import Ascent
+from scantid.quantized._solve.maximum import Maximum
 from scantid.quantized._solve.objective import Objective
-from scantid.quantized._solve.problem import NEWTON_STEPS
 from scantid.quantized._solve.search import search
 
 
@@ -57,27 +59,26 @@ def select_taps(
     -------
     Fit
     """
-    matrix = lags(u, as_count(max_taps, "max_taps"), delay=delay, initial=initial)
-    wiring = wire(sensor, len(matrix))
-    with Team(workers, progress) as team:
-        sample = Observations(matrix, readings, wiring, weights).whole(team)
-        taps = _best_length(sample, wiring, matrix)
-    chosen = replace(matrix, taps=taps)
+    term = lags(u, as_count(max_taps, "max_taps"), delay=delay, initial=initial)
+    link = link_of(sensor, len(term))
+    with Team(workers, progress) as team, serial_blas():
+        taps = _best_length(LikelihoodPass(SensorRecord(term, readings, link, weights), team), link)
+    chosen = replace(term, taps=taps)
     return fit(chosen, readings, sensor, weights=weights, workers=workers, progress=progress)
 
 
-def _best_length(sample: Sample, wiring: Wiring, matrix: Lags) -> int:
+def _best_length(likelihood: LikelihoodPass, link: Link) -> int:
     """Fit only the lengths that the longest fit's quadratic model cannot rule out.
 
     A length whose taps run away competes with the likelihood that it approaches.
     """
-    lengths = np.arange(1, matrix.taps + 1)
+    term, scales = likelihood.record.term, likelihood.record.scales
+    lengths, columns = np.arange(1, term.taps + 1), np.arange(scales.taps).reshape(-1, term.taps)
     heights: dict[int, float] = {}
 
     def attempt(taps: int) -> tuple[Objective, Ascent | None]:
-        objective = Objective(
-            sample, Coordinates(sample.source, wiring, taps * matrix.inputs, False)
-        )
+        used = columns[:, :taps].ravel().tolist()
+        objective = Objective(likelihood, Coordinates(link, scales, used))
         try:
             ascent = search(objective, 1e-6, NEWTON_STEPS)
         except NotIdentifiableError:
@@ -85,31 +86,31 @@ def _best_length(sample: Sample, wiring: Wiring, matrix: Lags) -> int:
         heights[taps] = ascent.value
         return objective, ascent
 
-    objective, longest = attempt(matrix.taps)
-    price = matrix.inputs * math.log(max(sample.weight, 1)) / 2
-    if longest and longest.outcome is Outcome.CONVERGED:
-        losses = _losses(Estimate.of(objective, longest), matrix)
+    objective, longest = attempt(term.taps)
+    price = term.inputs * math.log(max(likelihood.weight, 1)) / 2
+    if longest and longest.converged:
+        losses = _losses(Maximum.of(objective, longest), columns)
         # The quadratic model is the better, the less of the likelihood it has to span.
-        doubt = losses * np.minimum(4 * np.sqrt(losses / (1 - longest.value)), 0.9)
+        margins = losses * np.minimum(4 * np.sqrt(losses / (1 - longest.value)), 0.9)
         scores = losses + price * lengths
-        lengths = lengths[scores - doubt <= (scores + doubt).min()]
+        lengths = lengths[scores - margins <= (scores + margins).min()]
         if len(lengths) == 1:
             return int(lengths[0])
-    for taps in lengths[lengths < matrix.taps].tolist():
+    for taps in lengths[lengths < term.taps].tolist():
         attempt(taps)
     return max(heights, key=lambda taps: heights[taps] - price * taps, default=1)
 
 
-def _losses(longest: Estimate, matrix: Lags) -> Floats:
+def _losses(longest: Maximum, columns: Integers) -> Floats:
     """The log-likelihood that each length gives up, by Wald's statistic on the taps past it."""
-    assert longest.final.matrix is not None
-    u, slopes = longest.objective.coordinates.parameters(longest.ascent.z)
-    information = Cholesky(longest.final.matrix)
-    last_first = np.arange(matrix.shape[1]).reshape(-1, matrix.taps).T[::-1].ravel()
+    assert longest.final.information is not None
+    coordinates, z = longest.objective.coordinates, longest.ascent.z
+    (inputs, taps), last_first = columns.shape, columns.T[::-1].ravel()
+    information, slopes = Cholesky(longest.final.information), coordinates.slopes(z)[last_first]
     if longest.singular or not information.definite:
-        return np.zeros(matrix.taps)
-    tails = Cholesky(slopes[last_first] @ information.inverse() @ slopes[last_first].T)
+        return np.zeros(taps)
+    tails = Cholesky(slopes @ information.inverse() @ slopes.T)
     if not tails.definite:
-        return np.zeros(matrix.taps)
-    dropped = np.cumsum((u[last_first] @ tails.whitener()) ** 2) / 2
-    return np.append(0, dropped)[: -1 : matrix.inputs][::-1]
+        return np.zeros(taps)
+    dropped = np.cumsum((coordinates.parameters(z)[last_first] @ tails.whitener()) ** 2) / 2
+    return np.append(0, dropped)[:-1:inputs][::-1]

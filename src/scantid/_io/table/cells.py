@@ -12,6 +12,7 @@ import pandas as pd
 from scantid._arrays import Array
 from scantid._io.table.layout import BOOLEANS, MISSING
 from scantid._io.times import DAY
+from scantid._wording import place
 
 Column: TypeAlias = "tuple[str, Sequence[pd.Series[Any]]]"
 Parser: TypeAlias = "Callable[[pd.Series[Any]], pd.Series[Any]]"
@@ -25,8 +26,8 @@ def as_numbers(pieces: Sequence[pd.Series[Any]], name: str, decimal: str) -> Arr
         if bad.any():
             row = int(bad.argmax())
             raise ValueError(
-                f"The column {name!r} holds {str(piece.iloc[row])[:40]!r} in row "
-                f"{row + sum(map(len, parts))}, which is not a number with the decimal mark "
+                f"The column {name!r} holds {str(piece.iloc[row])[:40]!r} in "
+                f"{place(row + sum(map(len, parts)))}, which is not a number with the decimal mark "
                 f"{decimal!r} and no separator of thousands. Correct it, or leave the cell blank "
                 "for a lost sample."
             )
@@ -67,10 +68,8 @@ def _dates(pieces: Sequence[pd.Series[Any]]) -> Array | None:
 
 def _clock(pieces: Sequence[pd.Series[Any]]) -> Array | None:
     def parse(cells: pd.Series[Any]) -> pd.Series[Any]:
-        cells = cells.str.replace(",", ".").str.replace(
-            r"^([01]?\d|2[0-3]):\d\d$", r"\g<0>:00", regex=True
-        )
-        return pd.to_timedelta(cells, errors="coerce")
+        cells = cells.str.replace(r"^([01]?\d|2[0-3]):\d\d$", r"\g<0>:00", regex=True)
+        return pd.to_timedelta(cells.str.replace(",", "."), errors="coerce")
 
     return _parsed(pieces, r"\d\d?:", parse)
 

@@ -20,7 +20,7 @@ _DAMAGED = re.compile(r"[-+<>]?[.,]?\d|#|(over|ovl|err)", re.I)
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableLayout:
     """A table whose rows start after `skip` lines.
 
     `headers` holds each line above them that could name the columns, the likeliest first.
@@ -67,7 +67,7 @@ def is_comment(line: str) -> bool:
     )
 
 
-def find_layout(lines: list[str], decimal: str | None, skip: int | None) -> Layout:
+def find_layout(lines: list[str], decimal: str | None, skip: int | None) -> TableLayout:
     """Work out from a file's first lines what the user has not stated."""
     filled = [line for line in lines[skip:] if line.strip(' \t,;"') and not is_comment(line)]
     if not filled:
@@ -81,7 +81,7 @@ def find_layout(lines: list[str], decimal: str | None, skip: int | None) -> Layo
     if not numeric:
         raise ValueError("There is no table of numbers in the file.")
     steady = [i for i in numeric if 2 * counts[i] > len(rows)] or numeric[:1]
-    layout = Layout(separator, mark, 0, [], numeric, steady)
+    layout = TableLayout(separator, mark, 0, [], numeric, steady)
     if skip is None:
         skip = _first_row(lines, layout)
 
@@ -96,10 +96,10 @@ def find_layout(lines: list[str], decimal: str | None, skip: int | None) -> Layo
         for names in headers or [[]]
     ]
     numeric = [i for i in numeric if i < width]
-    return Layout(separator, mark, skip, headers, numeric, steady)
+    return TableLayout(separator, mark, skip, headers, numeric, steady)
 
 
-def _first_row(lines: list[str], layout: Layout) -> int:
+def _first_row(lines: list[str], layout: TableLayout) -> int:
     """How many lines come before the table's rows."""
     is_number = _NUMBER[layout.decimal].fullmatch
 
@@ -179,7 +179,7 @@ def _separator(body: list[str], top: list[str], decimal: str | None) -> tuple[st
     return max(choices, key=share)
 
 
-def _names(line: str, layout: Layout) -> list[str]:
+def _names(line: str, layout: TableLayout) -> list[str]:
     """A line's cells, if there is one over each column."""
     separator, steady = layout.separator, layout.steady
     line = line.lstrip().lstrip("#%") if line.lstrip().startswith(("#", "%")) else line

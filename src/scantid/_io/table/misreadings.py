@@ -22,11 +22,8 @@ def telling_rows(values: Array) -> list[int]:
     for part in (values[:1000], values):
         sizes = np.abs(part)
         thousandths = np.rint(1000 * sizes)
-        if (
-            (sizes >= 1000)
-            | ((sizes > 0) & (sizes < 1))
-            | (np.abs(thousandths / 1000 - sizes) > 1e-9)
-        ).any():
+        out_of_range = (sizes >= 1000) | ((sizes > 0) & (sizes < 1))
+        if (out_of_range | (np.abs(thousandths / 1000 - sizes) > 1e-9)).any():
             return []
     rest = np.nan_to_num(thousandths).astype(np.int32) % 1000
     rows = list(range(min(len(values), 200)))
@@ -60,8 +57,7 @@ def summary_row(values: Array, after_gap: int | None) -> tuple[int, str] | None:
         outside = not above.min() <= last <= above.max()
         if (outside or row == after_gap) and abs(above.sum() - last) < 0.005 * abs(last):
             return row, "sum"
-        if row == after_gap and abs(above.mean() - last) < min(
-            0.005 * abs(last), 0.01 * above.std()
-        ):
+        room = min(0.005 * abs(last), 0.01 * above.std())
+        if row == after_gap and abs(above.mean() - last) < room:
             return row, "mean"
     return None

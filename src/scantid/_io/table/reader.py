@@ -8,7 +8,7 @@ import itertools
 import threading
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import IO, Any
 
 import numpy as np
@@ -32,17 +32,18 @@ PIECE = 1 << 22  # characters
 class _Piece:
     """Parsed lines. `empty` and a `fault` (a line and what is wrong) count from its first line."""
 
-    lines: int
-    frame: pd.DataFrame
-    empty: list[int]
+    lines: int = 0
+    frame: pd.DataFrame = field(default_factory=pd.DataFrame)
+    empty: list[int] = field(default_factory=list)
     fault: tuple[int, str] | None = None
 
 
 class Table:
-    """A table in a seekable stream."""
+    """A table in a stream."""
 
     def __init__(self, stream: IO[bytes], decimal: str | None, skip: int | None) -> None:
-        self._stream, head = stream, stream.read(HEAD)
+        self._stream = stream if stream.seekable() else io.BytesIO(stream.read())
+        head = self._stream.read(HEAD)
         if len(head) == HEAD:
             head = head[: max(head.rfind(b"\n"), head.rfind(b"\r")) // 2 * 2 or None]
         match = from_bytes(head, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
@@ -88,8 +89,11 @@ class Table:
             )
         return [columns[i] for i in places], seconds
 
-    def line_of(self, row: int) -> int:
-        """The line, from 1, of a row of the columns that were read."""
+    def place(self, row: int) -> str:
+        """Where a row of the columns that were read lies."""
+        return f"line {self._line_of(row)}"
+
+    def _line_of(self, row: int) -> int:
         before = bisect.bisect(range(len(self._empty)), row, key=lambda k: self._empty[k] - k)
         return self._layout.skip + 1 + row + before
 
@@ -100,7 +104,7 @@ class Table:
 
     def _cells(self, place: int, rows: list[int]) -> list[str]:
         """The text of a column in ascending rows."""
-        text, lines = self._text(), [0, *(self.line_of(row) for row in rows)]
+        text, lines = self._text(), [0, *(self._line_of(row) for row in rows)]
         found = [
             next(itertools.islice(text, b - a - 1, None)) for a, b in itertools.pairwise(lines)
         ]
@@ -118,7 +122,7 @@ class Table:
         gaps = [row - k for k, row in enumerate(self._empty) if row - k < len(values)]
         if found := summary_row(values, gaps[-1] if gaps else None):
             raise ValueError(
-                f"In row {found[0]}, the column {name!r} holds the {found[1]} of the rows above. "
+                f"In {self.place(found[0])}, the column {name!r} holds the {found[1]} of the rows above. "
                 "Remove the totals under the table."
             )
 
@@ -128,10 +132,8 @@ class Table:
         text = self._text()
         for _ in range(self._layout.skip):
             text.readline()
-        texts, lock = (
-            enumerate(iter(lambda: text.read(PIECE) + text.readline(), "")),
-            threading.Lock(),
-        )
+        texts = enumerate(iter(lambda: text.read(PIECE) + text.readline(), ""))
+        lock = threading.Lock()
         pieces: dict[int, _Piece] = {}
 
         def parse_next(_: int) -> None:
@@ -163,28 +165,22 @@ class Table:
                 )
 
     def _parse(self, places: list[int], text: str) -> _Piece:
-        layout, width = self._layout, len(self._layout.headers[0])
+        layout = self._layout
+        mark, width = layout.separator, len(layout.headers[0])
         if "#" in text:  # a comment may hold anything, even half a quote
             text = "\n".join("" if is_comment(line) else line for line in text.split("\n"))
         if '"' in text:
             for row, line in enumerate(text.split("\n")):
-                if (
-                    line.count('"') % 2
-                    and len(split(line + layout.separator + "x", layout.separator)[-1]) > 1
-                ):
-                    return _Piece(
-                        0, pd.DataFrame(), [], (row, "opens a quote that it does not close.")
-                    )
+                if line.count('"') % 2 and len(split(line + mark + "x", mark)[-1]) > 1:
+                    return _Piece(fault=(row, "opens a quote that it does not close."))
         if "\0" in text:
-            return _Piece(
-                0, pd.DataFrame(), [], (text.count("\n", 0, text.index("\0")), "holds a zero byte.")
-            )
+            return _Piece(fault=(text.count("\n", 0, text.index("\0")), "holds a zero byte."))
         # With `usecols`, pandas lets long rows pass; one more column catches them.
-        header = layout.separator.join(map(str, range(width + 1))) + "\n"
+        header = mark.join(map(str, range(width + 1))) + "\n"
         content = (header + text).encode()
         frame: Any = pd.read_csv(
             io.BytesIO(content),
-            sep=r"\s+" if layout.separator == SPACES else layout.separator,
+            sep=r"\s+" if mark == SPACES else mark,
             decimal=layout.decimal,
             usecols=[*places, width],
             index_col=False,
@@ -194,20 +190,16 @@ class Table:
             na_values=MISSING,
         )
         frame.columns = [*places, width]
-        odd = (
-            frame.pop(width).notna().to_numpy()
-            | frame[places[-1]].isna().to_numpy()
-            | (layout.separator != SPACES and _is_doubled(layout.separator, content))
-        )
+        odd = frame.pop(width).notna().to_numpy() | frame[places[-1]].isna().to_numpy()
+        odd |= mark != SPACES and _is_doubled(mark, content)
         for _, column in frame.items():
             if column.dtype.kind not in "biuf":
-                odd |= column.isin(["\x1a"]).to_numpy() | column.astype(str).str.isspace().to_numpy(
-                    bool
-                )
-        piece = _Piece(len(frame), frame, [])
+                blank = column.astype(str).str.isspace().to_numpy(bool)
+                odd |= blank | column.isin(["\x1a"]).to_numpy()
+        piece = _Piece(len(frame), frame)
         for row, line in itertools.compress(enumerate(text.split("\n")), odd) if odd.any() else []:
             # Alone on its line, "" is a single column's lost sample.
-            if not line.strip(layout.separator + " \t\x1a" + '"' * (width > 1)):
+            if not line.strip(mark + " \t\x1a" + '"' * (width > 1)):
                 piece.empty.append(row)
             elif fault := self._miscounted(line, width):
                 piece.fault = row, fault

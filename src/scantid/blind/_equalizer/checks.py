@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import reduce
 from operator import xor
 
 import numpy as np
 
 from scantid._arrays import Array, Floats
-from scantid._engine.blocks import spread
-from scantid.blind._equalizer.passes import DOUBT, EYE, ROWS, Passes
+from scantid._checks import Check, judge
+from scantid._engine.scan import probe
+from scantid.blind._decisions import check_levels
+from scantid.blind._equalizer.passes import EYE, ROWS, STRETCHES, WRONG, EqualizerPass
 
 LEAST_EYE = 0.2
 PROBE = 16_384  # decisions whose frequencies and correlations are tested
@@ -17,37 +20,51 @@ PROBE = 16_384  # decisions whose frequencies and correlations are tested
 PATTERNS = [(6, 7), (5, 9), (7, 10), (9, 11), (1, 2, 12, 13), (14, 15), (3, 20), (18, 23), (28, 31)]
 
 
-def doubt(passes: Passes, symbols: Floats, heads: Floats) -> str | None:
-    """The first reason not to trust decisions, a column for each rail."""
-    rows = np.maximum(heads[..., ROWS], 1)
+def check_lock(passes: EqualizerPass, symbols: Floats, heads: Floats) -> Iterator[Check]:
+    """Those of decisions, a column for each rail, and of the heads of their stretches."""
+    rows, source = np.maximum(heads[..., ROWS], 1), passes.rails.source
     eyes, parts = heads[..., EYE].sum(axis=0) / rows.sum(axis=0), heads[..., EYE] / rows
-    if heads[:, 0, ROWS].sum() < 0.5 * passes.count:
-        return "most symbols touch a wild sample, as when the gain has changed"
-    if not eyes.min() >= LEAST_EYE:
-        return f"the eye is closed (its opening is {eyes.min():.2f}; a lock needs {LEAST_EYE})"
-    if np.any(parts < eyes / 2 - 2 / np.sqrt(rows)):
-        return "the eye closes in part of the record, as when the carrier, clock or channel drifts"
+    wild = 1 - heads[:, 0, ROWS].sum() / passes.count
+    finding = f"{wild:.1%} of the symbols touch a wild sample."
+    yield judge("wild", wild <= 0.5, finding, "The gain may have changed.")
+    yield judge(
+        "eye",
+        eyes.min() >= LEAST_EYE,
+        f"The eye's opening is {eyes.min():.2f}.",
+        f"It is closed: a lock needs {LEAST_EYE}. Check the alphabet, the carrier and the clock.",
+    )
+    yield judge(
+        "drift",
+        np.all(parts >= eyes / 2 - 2 / np.sqrt(rows)),
+        f"In the worst stretch of the record, the eye's opening is {parts.min():.2f}.",
+        "It closes there, as when the carrier, clock or channel drifts.",
+    )
 
-    source, length = passes.rails.source, min(len(symbols), PROBE) // 16
-    sampled = symbols[:: -(-len(symbols) // PROBE)].T
-    runs = spread(0, len(symbols), 16, length)[:, None] + np.arange(length)
-    probe = (symbols[runs.ravel()] if len(symbols) > 2 * PROBE else symbols).T
-    for rail in sampled:
-        shares = np.bincount(source.levels.searchsorted(rail), minlength=len(source.levels)) / len(
-            rail
+    sampled = source.levels.searchsorted(symbols[:: -(-len(symbols) // PROBE)].T)
+    counts = np.array([np.bincount(rail, minlength=len(source.levels)) for rail in sampled])
+    misses = counts / sampled.shape[1] - source.probabilities
+    room = 0.25 * source.probabilities + 4 * np.sqrt(source.probabilities / sampled.shape[1])
+    yield check_levels(np.all(np.abs(misses) <= room), misses)
+
+    long = len(symbols) > 2 * PROBE
+    rails = (probe([symbols], STRETCHES, PROBE // STRETCHES)[0] if long else symbols).T
+    codes = source.levels.searchsorted(rails[:, : rails.shape[1] // STRETCHES * STRETCHES])
+    broken = _pattern_errors(codes.astype(np.uint8).reshape(len(rails), STRETCHES, -1))
+    if broken is not None:
+        yield judge(
+            "pattern",
+            broken <= 3 * heads[..., WRONG].sum() / rows.sum() + 0.002,
+            f"The decisions follow a test pattern, and {broken:.1%} of them break it.",
+            "The filter has learnt the pattern; try fewer taps.",
         )
-        room = 0.25 * source.probabilities + 4 * np.sqrt(source.probabilities / len(rail))
-        if np.any(np.abs(shares - source.probabilities) > room):
-            return "the levels do not occur as often as the source says"
-    reach = max(32, passes.shape.taps // passes.shape.samples_per_symbol)
-    stretches = source.levels.searchsorted(probe[:, : probe.shape[1] // 16 * 16]).astype(np.uint8)
-    wrong = _pattern_errors(stretches.reshape(len(probe), 16, -1))
-    if wrong is not None and wrong > 3 * heads[..., DOUBT].sum() / rows.sum() + 0.002:
-        return f"they follow a test pattern, but {wrong:.1%} of them break it"
-    most = 0.06 + 4 / np.sqrt(probe.shape[1]) if wrong is None else 0.95
-    if _correlation(probe - source._cumulants()[0], reach) > most:
-        return "the decisions are correlated, as for a tone, coded data or the wrong alphabet"
-    return None
+    reach = max(32, passes.equalizer.taps // passes.equalizer.samples_per_symbol)
+    largest = _correlation(rails - source._cumulants()[0], reach)
+    yield judge(
+        "independence",
+        largest <= (0.06 + 4 / np.sqrt(rails.shape[1]) if broken is None else 0.95),
+        f"The decisions' correlation reaches {largest:.2f}.",
+        "A tone, coded data or the wrong alphabet does this.",
+    )
 
 
 def _pattern_errors(codes: Array) -> float | None:

@@ -58,13 +58,11 @@ def _axis(source: Source) -> Source:
     side, size = math.isqrt(len(source.levels)), np.abs(source.levels).max()
     order = np.lexsort((source.levels.imag, (source.levels.real / size).round(9)))
     if side * side == len(order):
-        grid, chances = (
-            each[order].reshape(side, side) for each in (source.levels, source.probabilities)
-        )
+        places = order.reshape(side, side)
+        grid, chances = source.levels[places], source.probabilities[places]
         axis, shares = grid[:, 0].real, chances.sum(axis=1)
-        if np.allclose(grid, axis[:, None] + 1j * axis, 0, 1e-9 * size) and np.allclose(
-            chances, np.outer(shares, shares)
-        ):
+        is_square = np.allclose(grid, axis[:, None] + 1j * axis, 0, 1e-9 * size)
+        if is_square and np.allclose(chances, np.outer(shares, shares)):
             return Source(axis, shares)
     raise ValueError(
         "Of complex alphabets, equalize takes only square QAM, whose I and Q are independent and "

@@ -11,25 +11,26 @@ from collections.abc import Iterator
 import numpy as np
 
 from scantid._arrays import Floats, Integers
+from scantid._checks import all_pass
 from scantid._kernels.equalizer import HEAD_SIZE
 from scantid._linalg import definite
-from scantid.blind._equalizer.checks import doubt
-from scantid.blind._equalizer.passes import LOGLIK, POWER, SQUARES, Passes
+from scantid.blind._equalizer.checks import check_lock
+from scantid.blind._equalizer.passes import LOGLIK, POWER, SQUARES, EqualizerPass
 
 OUT_OF_RANGE = "received is too large or small for products of its samples. Rescale it."
 
 
 class Inversion:
-    """The terms of a part of the record, whitened once."""
+    """The features of a part of the record, whitened once."""
 
-    def __init__(self, part: Passes) -> None:
-        self.part, self.shape, self.gram = part, part.shape, part.gram()
-        diagonal = self.gram.diagonal()
-        if not np.all(diagonal < 1e290) or not diagonal[: len(self.shape.offsets)].max() > 1e-290:
+    def __init__(self, part: EqualizerPass) -> None:
+        self.part, self.equalizer, self.gram = part, part.equalizer, part.gram()
+        diagonal, linear = self.gram.diagonal(), slice(len(self.equalizer.offsets))
+        if not np.all(diagonal < 1e290) or not diagonal[linear].max() > 1e-290:
             raise ValueError(OUT_OF_RANGE)
         # Oversampled or noiseless signals leave some directions empty.
         floor = diagonal.copy()
-        floor[: len(self.shape.offsets)] = diagonal[: len(self.shape.offsets)].mean()
+        floor[linear] = diagonal[linear].mean()
         self.gram = self.gram + np.diag(1e-10 * floor + 1e-300)
         self._model = definite(self.gram)
         self._means = self.gram[-1] / self.gram[-1, -1]
@@ -43,7 +44,7 @@ class Inversion:
         return np.array([first, self._best([first], self._second_starts(first))])
 
     def finish(
-        self, passes: Passes, filters: Floats, steps: int, tol: float
+        self, passes: EqualizerPass, filters: Floats, steps: int, tol: float
     ) -> tuple[Floats, float]:
         """Least squares onto the symbols' posterior means, until it gains under `tol` nats each.
 
@@ -73,7 +74,7 @@ class Inversion:
             finished = [self._settled(sign * start) for sign in signs]
             found, loglik = max(finished, key=lambda each: each[1])
             symbols, _, heads = self.part.decide(np.array([*others, found[0]]))
-            if doubt(self.part, symbols, heads) is None:
+            if all_pass(check_lock(self.part, symbols, heads)):
                 return np.asarray(found[0])
             if not len(best) or loglik > height:
                 best, height = found[0], loglik
@@ -83,9 +84,8 @@ class Inversion:
         """Finish from weights with a unit output, and a noise narrower than the levels' spacing."""
         variance = min(0.1, float(np.diff(self.part.rails.values).min() / 3) ** 2)
         gain = 1 / (1 + variance)
-        found = self.finish(
-            self.part, np.append(weights * math.sqrt(gain), [gain, variance])[None], 60, 1e-4
-        )
+        start = np.append(weights * math.sqrt(gain), [gain, variance])
+        found = self.finish(self.part, start[None], 60, 1e-4)
         if found[0][0, -1] <= variance:
             return found
         # A noise that has swollen can stay so, even once the filter has opened the eye.
@@ -95,12 +95,12 @@ class Inversion:
     def _first_starts(self) -> Iterator[Floats]:
         """Filters grown from one tap; then a whitening one, which a strong tone cannot hold."""
         yield from self._grown()
-        used = self.shape._central(min(self.shape.taps, 255))
+        used = self.equalizer._central(min(self.equalizer.taps, 255))
         values, vectors = np.linalg.eigh(self._cov[np.ix_(used, used)])
-        centre, weights = used.searchsorted(self.shape._central(1)[0]), np.zeros(self.part.terms)
-        weights[used] = vectors @ (
-            vectors[centre] / np.sqrt(values.clip(1e-9 * values[-1] + 1e-300))
-        )
+        centre = used.searchsorted(self.equalizer._central(1)[0])
+        weights = np.zeros(self.part.features)
+        spreads = np.sqrt(values.clip(1e-9 * values[-1] + 1e-300))
+        weights[used] = vectors @ (vectors[centre] / spreads)
         yield self._opened(used, weights, None, 0)
 
     def _grown(
@@ -111,29 +111,28 @@ class Inversion:
         Test patterns are not truly independent, and a long filter could lock onto that.
         """
         if weights is None:
-            weights = np.zeros(self.part.terms)
-            centre = self.shape._central(1)
+            weights = np.zeros(self.part.features)
+            centre = self.equalizer._central(1)
             weights[centre[self._cov.diagonal()[centre].argmax()]] = 1
         taps = 3
         while True:
-            weights = self._opened(
-                self.shape._central(min(taps, self.shape.taps)), weights, avoid, taps
-            )
+            used = self.equalizer._central(min(taps, self.equalizer.taps))
+            weights = self._opened(used, weights, avoid, taps)
             yield weights
-            if taps >= self.shape.taps:
+            if taps >= self.equalizer.taps:
                 return
             taps = int(1.45 * taps + 0.5) | 1
 
     def _opened(self, used: Integers, start: Floats, avoid: Floats | None, taps: int) -> Floats:
-        """Iterate w = inverse(cov) E[x (y**3 - 3y)] on the `used` terms (Shalvi and Weinstein)."""
+        """Iterate w = inverse(cov) E[x (y**3 - 3y)] on `used` features (Shalvi and Weinstein)."""
         cov, means = self._cov[np.ix_(used, used)], self._means[used]
         inverse = definite(cov).inverse()
         if avoid is not None:  # keep the output uncorrelated with that filter's, at nearby lags
-            reach = taps // (2 * self.shape.samples_per_symbol)
+            reach = taps // (2 * self.equalizer.samples_per_symbol)
             shifted = np.array([self._shifted(avoid, lag) for lag in range(-reach, reach + 1)])
             tied = shifted @ self._cov[:, used] @ inverse
             inverse -= tied.T @ np.linalg.lstsq(tied @ cov @ tied.T, tied, rcond=1e-6)[0]
-        terms, pull = np.append(used, self.part.terms - 1), self._cov[used] @ start
+        features, pull = np.append(used, self.part.features - 1), self._cov[used] @ start
         w = np.zeros(len(used))
         for _ in range(40):
             before, w = w, inverse @ pull
@@ -142,28 +141,28 @@ class Inversion:
             w *= math.copysign(1, overlap)
             if abs(overlap) > 1 - 1e-6:
                 break
-            sums = self.part.correlate(terms, np.append(w, -means @ w))
+            sums = self.part.correlate(features, np.append(w, -means @ w))
             pull = sums[:-1] - means * sums[-1]
-        weights = np.zeros(self.part.terms)
-        weights[terms] = np.append(w, -means @ w)
+        weights = np.zeros(self.part.features)
+        weights[features] = np.append(w, -means @ w)
         return weights
 
     def _shifted(self, weights: Floats, symbols: int) -> Floats:
         """The linear part of a complex filter, moved by whole symbols."""
-        offsets, moved = self.shape.offsets, np.zeros(self.part.terms)
+        offsets, moved = self.equalizer.offsets, np.zeros(self.part.features)
         ascending = np.argsort(offsets.reshape(2, -1))
         ascending[1] += len(offsets) // 2
-        step, count = symbols * self.shape.samples_per_symbol, ascending.shape[1]
+        step, count = symbols * self.equalizer.samples_per_symbol, ascending.shape[1]
         padded = np.pad(weights[ascending], ((0, 0), (abs(step), abs(step))))
         moved[ascending] = padded[:, abs(step) + step :][:, :count]
         return moved
 
     def _second_starts(self, first: Floats) -> Iterator[Floats]:
         """The first filter turned by 90 degrees; then searches from it, the last avoiding it."""
-        half, turned = len(self.shape.offsets) // 2, np.zeros(self.part.terms)
+        half, turned = len(self.equalizer.offsets) // 2, np.zeros(self.part.features)
         turned[:half], turned[half : 2 * half] = -first[half : 2 * half], first[:half]
         turned[-1] = -self._means @ turned
         turned /= math.sqrt(max(turned @ self._cov @ turned, 1e-300))
         yield turned
-        yield self._opened(self.shape._central(self.shape.taps), turned, None, self.shape.taps)
+        yield self._opened(np.arange(2 * half), turned, None, self.equalizer.taps)
         yield from self._grown(turned, first[:-2])

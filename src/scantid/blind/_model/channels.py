@@ -9,7 +9,8 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from scantid._arrays import Floats
-from scantid._terms.lags import Lags, as_regressors
+from scantid._terms.matrix import as_term
+from scantid._terms.term import Term
 
 
 def sigmoid(x: Floats) -> Floats:
@@ -17,8 +18,8 @@ def sigmoid(x: Floats) -> Floats:
     return 0.5 + 0.5 * np.tanh(0.5 * x)
 
 
-def _matrix(windows: Any, taps: int) -> Lags:
-    matrix = as_regressors(windows)
+def _matrix(windows: Any, taps: int) -> Term:
+    matrix = as_term(windows)
     if matrix.shape[1] != taps:
         raise ValueError(f"windows must have {taps} columns, one a tap, not {matrix.shape[1]}.")
     return matrix
@@ -70,10 +71,9 @@ class BlockChannel:
         """The nonlinearity at the front filter's outputs `s`."""
         low, high = self.domain
         place = (2 * np.asarray(s) - (low + high)) / (high - low)
-        bent = len(self.coefficients) > 2
-        return np.asarray(
-            chebyshev.chebval(place.clip(-1, 1) if bent else place, self.coefficients)
-        )
+        if len(self.coefficients) > 2:
+            place = place.clip(-1, 1)
+        return np.asarray(chebyshev.chebval(place, self.coefficients))
 
     def __call__(self, windows: Any) -> Floats:
         """The outputs for an (n, taps) array or for ``lags(symbols, taps)``."""
@@ -109,9 +109,7 @@ class NetworkChannel:
     def __call__(self, windows: Any) -> Floats:
         """The outputs for an (n, taps) array or for ``lags(symbols, taps)``."""
         matrix = _matrix(windows, self.taps)
-        units = (
-            sigmoid(matrix @ row - bias) for row, bias in zip(self.inner, self.biases, strict=True)
-        )
+        units = (sigmoid(matrix @ row - self.biases[i]) for i, row in enumerate(self.inner))
         return np.asarray(sum(map(np.multiply, self.outer, units), np.float64(self.offset)))
 
 

@@ -15,7 +15,7 @@ from numpy.polynomial import chebyshev
 
 from scantid._arrays import Floats, frozen
 from scantid.blind._model.channels import BlockChannel, Channel, NetworkChannel, sigmoid
-from scantid.blind._model.windows import Inputs
+from scantid.blind._model.windows import SymbolWindows
 
 
 class Form(Protocol):
@@ -26,7 +26,7 @@ class Form(Protocol):
         """Whether it is a filter alone, with the parameters of a `Cascade`."""
 
     @property
-    def inputs(self) -> Inputs:
+    def windows(self) -> SymbolWindows:
         """The windows that it is evaluated on."""
 
     def evaluate(self, parameters: Floats) -> tuple[Floats, Floats]:
@@ -44,7 +44,7 @@ def _with_linear_part(
 ) -> Floats:
     """Fit the last `count` parameters, in which the outputs are linear."""
     basis = form.evaluate(parameters)[1][:, -count:]
-    weighted = basis * form.inputs.chances
+    weighted = basis * form.windows.chances
     normal = weighted @ basis.transpose(0, 2, 1) + ridge * np.eye(count)
     parameters[:, -count:] = np.linalg.solve(normal, weighted @ tables[..., None])[..., 0]
     return parameters
@@ -57,7 +57,7 @@ class Cascade:
     The curve's argument is the front filter's output over the sum of its magnitudes.
     """
 
-    inputs: Inputs
+    windows: SymbolWindows
     front: int
     degree: int
 
@@ -69,13 +69,13 @@ class Cascade:
     @property
     def taps(self) -> int:
         """Of both filters together, one more than the channel's."""
-        return self.inputs.taps + 1
+        return self.windows.taps + 1
 
     @cached_property
     def _stages(self) -> Floats:
         """For each tap of the front filter, the symbols that it meets under each back tap."""
         back = self.taps - self.front
-        return np.array([self.inputs.x[i : i + back] for i in range(self.front)])
+        return np.array([self.windows.x[i : i + back] for i in range(self.front)])
 
     @cached_property
     def _derivative(self) -> Floats:
@@ -84,11 +84,8 @@ class Cascade:
     def evaluate(self, parameters: Floats) -> tuple[Floats, Floats]:
         """The outputs and their Jacobian."""
         count, stages, taps = len(parameters), self._stages, self.taps
-        front, back, curve = (
-            parameters[:, : self.front],
-            parameters[:, self.front : taps],
-            parameters[:, taps:-1],
-        )
+        front, back = parameters[:, : self.front], parameters[:, self.front : taps]
+        curve = parameters[:, taps:-1]
         reach = np.abs(front).sum(axis=1)[:, None] + 1e-300
         series = np.empty((count, self.degree + 1, stages[0].size))
         series[:, 0], series[:, 1] = 1, front / reach @ stages.reshape(self.front, -1)
@@ -131,6 +128,11 @@ class Cascade:
         rest = np.linalg.lstsq(series.T, weights)[0]
         return front / np.linalg.norm(front), rest / (np.linalg.norm(rest) + 1e-300)
 
+    def grown(self, parameters: Floats) -> Floats:
+        """Parameters of a lower degree, as this form's."""
+        missing = self.taps + self.degree + 1 - parameters.shape[1]
+        return np.insert(parameters, [-1] * missing, 0, axis=1) if missing else parameters
+
     def filters(self, parameters: Floats) -> Floats:
         """The longer filter of each row, as a view."""
         return parameters[:, : self.front] if self.front > 1 else parameters[:, 1 : self.taps]
@@ -139,43 +141,41 @@ class Cascade:
         """One parameter vector in the user's units."""
         front, back = parameters[: self.front], parameters[self.front : self.taps]
         curve, offset = np.append(0, parameters[self.taps : -1]), centre + scale * parameters[-1]
-        middle, half = self.inputs.middle, self.inputs.half
+        middle, half = self.windows.middle, self.windows.half
         if self.is_linear:
             back = back * (scale * curve[1] * np.sign(front[0]) / half)
             front, curve, domain = np.ones(1), np.array([0.0, 1.0]), np.array([-1.0, 1.0])
             offset -= middle * back.sum()
         else:
             # Each filter's magnitudes add up to 1, and its largest tap is positive.
-            signs = [np.sign(each[np.abs(each).argmax()]) or 1 for each in (front, back)]
-            curve = (
-                curve * signs[0] ** np.arange(len(curve)) * (signs[1] * np.abs(back).sum() * scale)
+            front_gain, back_gain = (
+                np.copysign(np.abs(each).sum(), each[np.abs(each).argmax()])
+                for each in (front, back)
             )
-            front, back = (
-                sign * each / np.abs(each).sum()
-                for sign, each in zip(signs, (front, back), strict=True)
-            )
+            curve = curve * np.sign(front_gain) ** np.arange(len(curve)) * back_gain * scale
+            front, back = front / front_gain, back / back_gain
             domain = middle * front.sum() + np.array([-half, half])
-        return BlockChannel(*map(frozen, (front, curve, domain, back)), float(offset))  # type: ignore[call-arg, arg-type]
+        return BlockChannel(
+            frozen(front), frozen(curve), frozen(domain), frozen(back), float(offset)
+        )
 
 
 @dataclass(frozen=True, eq=False)
 class Units:
     """A network. Parameters: each unit's filter and bias, the outer weights, an offset."""
 
-    inputs: Inputs
+    windows: SymbolWindows
     hidden: int
     is_linear = False
 
     @cached_property
     def _x(self) -> Floats:
-        return np.vstack([self.inputs.x, -np.ones(len(self.inputs.chances))])
+        return np.vstack([self.windows.x, -np.ones(len(self.windows.chances))])
 
     def split(self, parameters: Floats) -> tuple[Floats, Floats]:
         """Views of each unit's filter followed by its bias, and of the outer weights."""
-        inner = parameters[..., : -self.hidden - 1]
-        return inner.reshape(*inner.shape[:-1], self.hidden, -1), parameters[
-            ..., -self.hidden - 1 : -1
-        ]
+        inner, outer = parameters[..., : -self.hidden - 1], parameters[..., -self.hidden - 1 : -1]
+        return inner.reshape(*inner.shape[:-1], self.hidden, -1), outer
 
     def evaluate(self, parameters: Floats) -> tuple[Floats, Floats]:
         """The outputs and their Jacobian."""
@@ -190,15 +190,12 @@ class Units:
 
     def start(self, filters: Floats, tables: Floats) -> Floats:
         """Units that share each filter and tile its range."""
-        mean, variance = self.inputs.cumulants()[:2]
+        mean, variance = self.windows.cumulants()[:2]
         gain = 0.5 + self.hidden / 4
-        filters = (
-            filters
-            * gain
-            / (np.sqrt(variance) * np.linalg.norm(filters, axis=1, keepdims=True) + 1e-300)
-        )
+        spreads = np.sqrt(variance) * np.linalg.norm(filters, axis=1, keepdims=True)
+        filters = filters * gain / (spreads + 1e-300)
         places = (np.arange(self.hidden) + 0.5) / self.hidden * 4.6 - 2.3
-        parameters = np.zeros((len(filters), self.hidden * (self.inputs.taps + 2) + 1))
+        parameters = np.zeros((len(filters), self.hidden * (self.windows.taps + 2) + 1))
         inner = self.split(parameters)[0]
         inner[..., :-1] = filters[:, None]
         inner[..., -1] = mean * filters.sum(axis=1, keepdims=True) + gain * places
@@ -207,8 +204,8 @@ class Units:
     def channel(self, parameters: Floats, centre: float, scale: float) -> Channel:
         """One parameter vector in the user's units."""
         inner, outer = self.split(parameters)
-        filters = inner[:, :-1] / self.inputs.half
-        biases = inner[:, -1] + self.inputs.middle * filters.sum(axis=1)
+        filters = inner[:, :-1] / self.windows.half
+        biases = inner[:, -1] + self.windows.middle * filters.sum(axis=1)
         offset = float(centre + scale * parameters[-1])
         return NetworkChannel(frozen(filters), frozen(biases), frozen(scale * outer), offset)
 
@@ -217,18 +214,18 @@ class Units:
 class TiedUnits:
     """A network whose units share one filter. Parameters: it, the biases, outer weights, offset."""
 
-    inputs: Inputs
+    windows: SymbolWindows
     hidden: int
     is_linear = False
 
     @cached_property
     def _free(self) -> Units:
-        return Units(self.inputs, self.hidden)
+        return Units(self.windows, self.hidden)
 
     @cached_property
     def _tie(self) -> Floats:
         """The matrix that takes these parameters to the free network's."""
-        taps, hidden = self.inputs.taps, self.hidden
+        taps, hidden = self.windows.taps, self.hidden
         units = [[*range(taps), taps + unit] for unit in range(hidden)]
         places = [*np.ravel(units), *range(taps + hidden, taps + 2 * hidden + 1)]
         return np.eye(taps + 2 * hidden + 1)[:, places]

@@ -11,7 +11,7 @@ from scantid._arrays import Floats
 Evaluate = Callable[[Floats], tuple[Floats, Floats]]
 
 
-class Descent:
+class LevenbergMarquardt:
     """Rows of parameters, with their outputs and Jacobians. The targets may change at each step."""
 
     def __init__(self, evaluate: Evaluate, parameters: Floats) -> None:
@@ -25,22 +25,17 @@ class Descent:
 
     def step(self, targets: Floats, weights: Floats | float = 1.0) -> None:
         """Try one step for each row, and keep those that lower the cost."""
-        weighted = self._jacobian * (
-            weights if np.ndim(weights) < 2 else np.asarray(weights)[:, None]
-        )
+        weighted = self._jacobian * np.atleast_1d(weights)[..., None, :]
         normal = weighted @ self._jacobian.transpose(0, 2, 1)
         diagonal = np.einsum("kpp->kp", normal)
-        diagonal += (
-            self._damping[:, None] * (diagonal + 0.01 * diagonal.mean(axis=1, keepdims=True))
-            + 1e-100
-        )
+        scale = diagonal + 0.01 * diagonal.mean(axis=1, keepdims=True)
+        diagonal += self._damping[:, None] * scale + 1e-100
         pull = weighted @ (targets - self.outputs)[..., None]
         trial = self.parameters + np.linalg.solve(normal, pull)[..., 0]
         with np.errstate(all="ignore"):
             outputs, jacobian = self._evaluate(trial)
-            worse = ~(
-                (weights * (targets - outputs) ** 2).sum(axis=1) <= self.cost(targets, weights)
-            )
+            costs = (weights * (targets - outputs) ** 2).sum(axis=1)
+        worse = ~(costs <= self.cost(targets, weights))
         if worse.any():
             trial[worse], outputs[worse] = self.parameters[worse], self.outputs[worse]
             jacobian[worse] = self._jacobian[worse]

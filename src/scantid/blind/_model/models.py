@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from scantid._arrays import as_count
 from scantid.blind._model.forms import Cascade, Form, TiedUnits, Units
-from scantid.blind._model.windows import Inputs
+from scantid.blind._model.windows import SymbolWindows
 from scantid.blind._sources import Source
 
 MOST_TAPS, MOST_UNITS = 64, 64
@@ -18,7 +18,7 @@ TOO_LONG = " Use equalize for a long channel."
 class Model(ABC):
     """A model names its forms: one to match cumulants, one to search with, and its own."""
 
-    _degrees = (4, 6, 8, 12)  # of the curve, at each stage of the search and at last
+    _degrees = (4, 6, 8, 12)  # of the curve: rough, finer and fine in the search, and at last
     _via_table = False  # whether it is reached from the search's form through a free table
 
     if TYPE_CHECKING:
@@ -37,23 +37,23 @@ class Model(ABC):
         object.__setattr__(self, name, value)
 
     @abstractmethod
-    def _form(self, inputs: Inputs, degree: int | None = None) -> Form:
+    def _form(self, windows: SymbolWindows, degree: int | None = None) -> Form:
         """The model itself, with a curve of this degree or its last."""
 
-    def _matching_form(self, inputs: Inputs) -> Form:
+    def _matching_form(self, windows: SymbolWindows) -> Form:
         """With no more parameters than cumulants can fix."""
-        return self._form(inputs, 5)
+        return self._form(windows, 5)
 
-    def _search_form(self, inputs: Inputs, degree: int) -> Cascade:
+    def _search_form(self, windows: SymbolWindows, degree: int) -> Cascade:
         """One filter and a curve."""
-        return _cascade(inputs, inputs.taps, degree)
+        return _cascade(windows, windows.taps, degree)
 
 
-def _cascade(inputs: Inputs, front: int, degree: int) -> Cascade:
+def _cascade(windows: SymbolWindows, front: int, degree: int) -> Cascade:
     """The curve needs no more terms than its argument has values."""
-    if isinstance(inputs.source, Source):
-        degree = min(degree, len(inputs.source.levels) ** min(front, 4) - 1)
-    return Cascade(inputs, front, degree)
+    if isinstance(windows.source, Source):
+        degree = min(degree, len(windows.source.levels) ** min(front, 4) - 1)
+    return Cascade(windows, front, degree)
 
 
 @dataclass(frozen=True)
@@ -67,8 +67,8 @@ class Linear(Model):
 
     taps: int
 
-    def _form(self, inputs: Inputs, degree: int | None = None) -> Cascade:
-        return Cascade(inputs, 1, 1)
+    def _form(self, windows: SymbolWindows, degree: int | None = None) -> Cascade:
+        return Cascade(windows, 1, 1)
 
     _search_form = _form
 
@@ -84,8 +84,8 @@ class Wiener(Model):
 
     taps: int
 
-    def _form(self, inputs: Inputs, degree: int | None = None) -> Cascade:
-        return _cascade(inputs, self.taps, degree or self._degrees[-1])
+    def _form(self, windows: SymbolWindows, degree: int | None = None) -> Cascade:
+        return _cascade(windows, self.taps, degree or self._degrees[-1])
 
 
 @dataclass(frozen=True)
@@ -100,8 +100,8 @@ class Hammerstein(Model):
     taps: int
     _degrees = (1, 3, 5, 15)
 
-    def _form(self, inputs: Inputs, degree: int | None = None) -> Cascade:
-        return _cascade(inputs, 1, degree or self._degrees[-1])
+    def _form(self, windows: SymbolWindows, degree: int | None = None) -> Cascade:
+        return _cascade(windows, 1, degree or self._degrees[-1])
 
     _search_form = _form
 
@@ -129,8 +129,8 @@ class Sandwich(Model):
         """The symbols that one output depends on."""
         return self.front + self.back - 1
 
-    def _form(self, inputs: Inputs, degree: int | None = None) -> Cascade:
-        return _cascade(inputs, self.front, degree or 9)
+    def _form(self, windows: SymbolWindows, degree: int | None = None) -> Cascade:
+        return _cascade(windows, self.front, degree or 9)
 
 
 @dataclass(frozen=True)
@@ -150,11 +150,11 @@ class Network(Model):
         super().__post_init__()
         self._check("hidden", MOST_UNITS)
 
-    def _form(self, inputs: Inputs, degree: int | None = None) -> Units:
-        return Units(inputs, self.hidden)
+    def _form(self, windows: SymbolWindows, degree: int | None = None) -> Units:
+        return Units(windows, self.hidden)
 
-    def _matching_form(self, inputs: Inputs) -> Form:
-        return TiedUnits(inputs, self.hidden)
+    def _matching_form(self, windows: SymbolWindows) -> Form:
+        return TiedUnits(windows, self.hidden)
 
 
 def check_model(model: object) -> None:

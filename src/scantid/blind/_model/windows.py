@@ -32,7 +32,7 @@ def branches(source: Source, taps: int) -> tuple[Floats, Floats]:
 
 
 @dataclass(frozen=True, eq=False)
-class Inputs:
+class SymbolWindows:
     """Windows with their chances: every branch of a trellis, or those of one long draw.
 
     ``x`` holds them as ``(symbol - middle) / half``, within [-1, 1], with a row for each tap.
@@ -53,9 +53,8 @@ class Inputs:
     @classmethod
     def draw(cls, source: Source | ContinuousSource, taps: int, count: int) -> Self:
         """The windows of a fixed sequence, in order and wrapping round, true to the quantiles."""
-        symbols = np.random.default_rng(0).permutation(
-            source._quantiles((np.arange(count) + 0.5) / count)
-        )
+        ordered = source._quantiles((np.arange(count) + 0.5) / count)
+        symbols = np.random.default_rng(0).permutation(ordered)
         windows = np.asarray(lags(np.concatenate([symbols[count - taps :], symbols]), taps))[taps:]
         return cls._of(source, windows, np.full(count, 1 / count), drawn=True)
 
@@ -63,13 +62,11 @@ class Inputs:
     def _of(
         cls, source: Source | ContinuousSource, windows: Floats, chances: Floats, drawn: bool
     ) -> Self:
-        ends = source._quantiles(
-            np.array([1e-7, 1 - 1e-7] if isinstance(source, Source) else [1e-5, 1 - 1e-5])
-        )
+        tail = 1e-7 if isinstance(source, Source) else 1e-5
+        ends = source._quantiles(np.array([tail, 1 - tail]))
         middle, half = float(ends.mean()), float(ends[1] - ends[0]) / 2
-        return cls(
-            source, np.ascontiguousarray((windows.T - middle) / half), chances, middle, half, drawn
-        )
+        x = np.ascontiguousarray((windows.T - middle) / half)
+        return cls(source, x, chances, middle, half, drawn)
 
     @property
     def taps(self) -> int:
@@ -77,7 +74,7 @@ class Inputs:
         return len(self.x)
 
     @property
-    def windows(self) -> Floats:
+    def symbols(self) -> Floats:
         """As a channel takes them."""
         return self.middle + self.half * self.x.T
 
@@ -108,8 +105,8 @@ class Inputs:
         return np.asarray(tables)
 
 
-def inputs_for(source: Source | ContinuousSource, taps: int, count: int) -> Inputs:
+def windows_for(source: Source | ContinuousSource, taps: int, count: int) -> SymbolWindows:
     """The windows over which a model's cumulants are worked out: all, or a draw of `count`."""
     if isinstance(source, Source) and count_branches(source, taps) <= EXACT_UP_TO:
-        return Inputs.every(source, taps)
-    return Inputs.draw(source, taps, count)
+        return SymbolWindows.every(source, taps)
+    return SymbolWindows.draw(source, taps, count)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import numpy as np
+from numpy.polynomial import chebyshev
 
 from scantid._arrays import Floats
-from scantid.blind._model.forms import Form
-from scantid.blind._model.least_squares import Descent
+from scantid.blind._model.forms import Cascade, Form
+from scantid.blind._model.least_squares import LevenbergMarquardt
 from scantid.blind._moments.statistics import Measured, modelled
+from scantid.blind._sources import Source
 
 RIDGE = 2.0  # towards the start, which settles what the cumulants leave open
 
@@ -29,20 +31,19 @@ def match(
         values[:, 1] += parameters[:, -1] ** 2
         slopes[:, -1, 1] = 2 * parameters[:, -1]
         anchors = np.broadcast_to(ridge, (len(parameters), *ridge.shape))
-        return np.hstack([values @ whiten, parameters @ ridge]), np.dstack(
-            [slopes @ whiten, anchors]
-        )
+        outputs = np.hstack([values @ whiten, parameters @ ridge])
+        return outputs, np.dstack([slopes @ whiten, anchors])
 
     targets = np.hstack([np.tile(measured.values @ whiten, (len(starts), 1)), starts @ ridge])
-    descent = Descent(evaluate, starts)
-    costs = descent.run(targets, 1.0, steps, 1e-3)
-    return descent.parameters, costs
+    solver = LevenbergMarquardt(evaluate, starts)
+    costs = solver.run(targets, 1.0, steps, 1e-3)
+    return solver.parameters, costs
 
 
 def starts_from(form: Form, filters: Floats, quantiles: Floats) -> Floats:
     """Parameters with each filter, the curve that gives the output's quantiles, and some noise."""
     parameters = [
-        form.start(each, form.inputs.matched(each, quantiles))
+        form.start(each, form.windows.matched(each, quantiles))
         for each in np.array_split(filters, -(-len(filters) // 8))
     ]
     return np.column_stack([np.vstack(parameters), np.full(len(filters), 0.1)])
@@ -57,3 +58,21 @@ def first_filters(measured: Measured, taps: int, count: int, rng: np.random.Gene
     if edge.sum() == taps:
         filters[taps] = measured.values[measured.points.fourth][edge] + 1e-9
     return filters
+
+
+def monotonic(form: Form, parameters: Floats) -> Floats:
+    """Sort a Hammerstein curve's values: no cumulant sees the order of equally likely ones."""
+    windows = form.windows
+    if not isinstance(form, Cascade) or form.front > 1 or form.degree == 1:
+        return parameters
+    if isinstance(windows.source, Source) and np.ptp(windows.source.probabilities) > 1e-9:
+        return parameters
+    x, sorted_rows = np.unique(windows.x[0]), parameters.copy()
+    for row in sorted_rows:
+        basis = chebyshev.chebvander(np.sign(row[0]) * x, form.degree)
+        values = basis[:, 1:] @ row[form.taps : -1]
+        rising = np.sort(values)
+        target = max(rising, rising[::-1], key=lambda each: abs((x - x.mean()) @ each))
+        series = np.linalg.lstsq(basis, target)[0]
+        row[form.taps : -1], row[-1] = series[1:], row[-1] + series[0] * row[1 : form.taps].sum()
+    return sorted_rows

@@ -14,10 +14,10 @@ import numpy as np
 from scantid._arrays import Array, Floats, Integers
 from scantid._engine.team import Team
 from scantid.blind._model.forms import Form
-from scantid.blind._model.windows import Inputs
+from scantid.blind._model.windows import SymbolWindows
 from scantid.blind._sources import Source
 from scantid.cumulants._estimation import batch_estimates
-from scantid.cumulants._lag_region import Region, place
+from scantid.cumulants._lag_region import LagRegion, position
 
 PAIRINGS = [((0, 1), (2, 3)), ((0, 2), (1, 3)), ((0, 3), (1, 2))]
 
@@ -31,7 +31,7 @@ class Points:
     @cached_property
     def times(self) -> list[Integers]:
         """Ascending from 0, an array for each order."""
-        regions = (Region(order, self.max_lag).sorted_lags() for order in (2, 3, 4))
+        regions = (LagRegion(order, self.max_lag).sorted_lags() for order in (2, 3, 4))
         return [np.column_stack([np.zeros(len(lags), np.int64), lags[:, ::-1]]) for lags in regions]
 
     @cached_property
@@ -96,40 +96,33 @@ def modelled(form: Form, parameters: Floats, points: Points) -> tuple[Floats, Fl
     """A model's true cumulants without noise, (starts, Q), and their Jacobian (starts, P, Q)."""
     if form.is_linear:
         return _of_linear(form, parameters, points)
-    rows = max(1, (1 << 21) // (len(points.powers) * len(form.inputs.chances)))
+    rows = max(1, (1 << 21) // (len(points.powers) * len(form.windows.chances)))
     if len(parameters) > rows:
-        parts = [
-            modelled(form, parameters[k : k + rows], points)
-            for k in range(0, len(parameters), rows)
-        ]
+        groups = np.split(parameters, range(rows, len(parameters), rows))
+        parts = [modelled(form, each, points) for each in groups]
         return np.vstack([part[0] for part in parts]), np.vstack([part[1] for part in parts])
     outputs, jacobian = form.evaluate(parameters)
-    mean, shift = outputs @ form.inputs.chances, jacobian @ form.inputs.chances
-    moments, gradient = _moments(form.inputs, outputs - mean[:, None], points)
+    mean, shift = outputs @ form.windows.chances, jacobian @ form.windows.chances
+    moments, gradient = _moments(form.windows, outputs - mean[:, None], points)
     slopes = (jacobian - shift[..., None]) @ gradient.transpose(0, 2, 1)
     times = points.times[2]
     for (a, b), (c, d) in PAIRINGS:
-        one, other = place([times[:, b] - times[:, a]]), place([times[:, d] - times[:, c]])
-        slopes[..., points.fourth] -= (
-            slopes[..., one] * moments[:, None, other] + slopes[..., other] * moments[:, None, one]
-        )
+        one, other = position([times[:, b] - times[:, a]]), position([times[:, d] - times[:, c]])
+        slopes[..., points.fourth] -= slopes[..., one] * moments[:, None, other]
+        slopes[..., points.fourth] -= slopes[..., other] * moments[:, None, one]
         moments[:, points.fourth] -= moments[:, one] * moments[:, other]
     return np.column_stack([mean, moments]), np.concatenate([shift[..., None], slopes], axis=2)
 
 
 def _of_linear(form: Form, parameters: Floats, points: Points) -> tuple[Floats, Floats]:
     """The closed form. The filter is back * gain, with gain = sign(front) * coefficient."""
-    sign, back, kappa = np.sign(parameters[:, :1]), parameters[:, 1:-2], form.inputs.cumulants()
+    sign, back, kappa = np.sign(parameters[:, :1]), parameters[:, 1:-2], form.windows.cumulants()
     gain = sign * parameters[:, -2:-1]
     filters = back * gain
     orders = [(filters.sum(axis=1, keepdims=True), np.ones((*filters.shape, 1)))]
     orders += [of_filters(filters, times) for times in points.times]
-    values, slopes = (
-        np.concatenate(
-            [size * order[part] for size, order in zip(kappa, orders, strict=True)], axis=-1
-        )
-        for part in (0, 1)
-    )
+    values = np.hstack([kappa[k] * order[0] for k, order in enumerate(orders)])
+    slopes = np.dstack([kappa[k] * order[1] for k, order in enumerate(orders)])
     values[:, 0] += parameters[:, -1]
     jacobian = np.zeros((*parameters.shape, values.shape[1]))
     jacobian[:, 1:-2], jacobian[:, -1, 0] = gain[..., None] * slopes, 1
@@ -137,31 +130,28 @@ def _of_linear(form: Form, parameters: Floats, points: Points) -> tuple[Floats, 
     return values, jacobian
 
 
-def _moments(inputs: Inputs, centred: Floats, points: Points) -> tuple[Floats, Floats]:
+def _moments(windows: SymbolWindows, centred: Floats, points: Points) -> tuple[Floats, Floats]:
     """Central moments (starts, points), and their gradient in the outputs (starts, points, B)."""
     count, size = centred.shape
-    powers = np.stack(
-        [np.ones_like(centred), *itertools.accumulate([centred] * 4, np.multiply)], axis=1
-    )
+    powers = np.stack([centred**0, *itertools.accumulate([centred] * 4, np.multiply)], axis=1)
     slopes = np.roll(powers, 1, axis=1) * np.arange(5)[:, None]
     gradient = np.zeros((count, len(points.powers), size))
-    if inputs.drawn:
+    if windows.drawn:
         for row, times in enumerate(itertools.chain(*points.times)):
             factors = [np.roll(centred, -time, axis=1) for time in times]
             for k, time in enumerate(times):
-                gradient[:, row] += np.roll(
-                    np.prod(factors[:k] + factors[k + 1 :], axis=0), time, axis=1
-                )
+                others = np.prod(factors[:k] + factors[k + 1 :], axis=0)
+                gradient[:, row] += np.roll(others, time, axis=1)
         gradient /= size
         return np.einsum("kqb,kb->kq", gradient, centred) / points.powers.sum(axis=1), gradient
 
     # A forward pass through the trellis, each step weighted by a power of the branch's output.
-    assert isinstance(inputs.source, Source)
-    levels = len(inputs.source.probabilities)
+    assert isinstance(windows.source, Source)
+    levels = len(windows.source.probabilities)
     by_symbol, by_state = (*gradient.shape[:2], levels, -1), (*gradient.shape[:2], -1, levels)
-    chances = inputs.source.probabilities.repeat(size // levels)
+    chances = windows.source.probabilities.repeat(size // levels)
     powers, slopes = powers * chances, slopes * chances
-    forward = [inputs.chances.reshape(levels, -1).sum(axis=0)[None, None, None]]
+    forward = [windows.chances.reshape(levels, -1).sum(axis=0)[None, None, None]]
     for power in points.powers.T[:-1]:
         through = powers[:, power].reshape(by_symbol) * forward[-1]
         forward.append((through.reshape(by_state) @ np.ones(levels))[:, :, None])

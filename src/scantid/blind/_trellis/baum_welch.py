@@ -9,8 +9,8 @@ import numpy as np
 
 from scantid._arrays import Array, Floats
 from scantid.blind._model.forms import Form
-from scantid.blind._model.least_squares import Descent
-from scantid.blind._trellis.passes import Expectation, Recording
+from scantid.blind._model.least_squares import LevenbergMarquardt
+from scantid.blind._trellis.passes import Expectation, TrellisPass
 
 MOST_DERIVATIVES = 1 << 21  # of the starts that move together
 LEAST_NOISE = 1e-3  # of the output's spread; less would reward a fit to one level alone
@@ -34,17 +34,17 @@ class Population:
     @classmethod
     def joined(cls, parts: Sequence[Population]) -> Population:
         """One after another; a short history keeps its last value."""
-        longest = max(part.history.shape[1] for part in parts)
-        fields = [
-            (
-                part.parameters,
-                part.tables,
-                part.noises,
-                np.pad(part.history, ((0, 0), (0, longest - part.history.shape[1])), "edge"),
-            )
-            for part in parts
+        *fields, histories = zip(*(vars(part).values() for part in parts), strict=True)
+        longest = max(each.shape[1] for each in histories)
+        padded = [
+            np.pad(each, ((0, 0), (0, longest - each.shape[1])), "edge") for each in histories
         ]
-        return cls(*map(np.concatenate, zip(*fields, strict=True)))
+        return cls(*map(np.concatenate, [*fields, padded]))
+
+    @classmethod
+    def of(cls, parameters: Floats, noise: float) -> Population:
+        """Starts that have no history, and whose tables are their parameters."""
+        return cls(parameters, parameters, np.full(len(parameters), noise), parameters[:, :0])
 
     def after(self, earlier: Population) -> Population:
         """With the history of `earlier`, one row or a row each, before its own."""
@@ -57,7 +57,7 @@ class Population:
 
 
 def _iterate(
-    recording: Recording,
+    part: TrellisPass,
     tables: Floats,
     noises: Floats,
     maximise: Callable[[Floats, Floats], Floats],
@@ -68,23 +68,20 @@ def _iterate(
     """`steps` E steps with an M step between them, until no row gains `tol` nats a sample."""
     (centre, scale), history = units, list[Floats]()
     while True:
-        seen: Expectation = recording.expect(centre + scale * tables, scale * noises)
-        history.append(-seen.loglik / len(recording) - np.log(scale))
-        if len(history) >= steps or (
-            len(history) > 2 and (history[-3] - history[-1]).max() < 2 * tol
-        ):
+        seen: Expectation = part.expect(centre + scale * tables, scale * noises)
+        history.append(-seen.loglik / len(part) - np.log(scale))
+        settled = len(history) > 2 and (history[-3] - history[-1]).max() < 2 * tol
+        if settled or len(history) >= steps:
             return tables, noises, np.transpose(history)
         residuals = seen.residuals / scale
         moved = maximise(tables + residuals / (seen.weights + 1e-9), seen.weights) - tables
-        squares = seen.squares / scale**2 + (moved * (seen.weights * moved - 2 * residuals)).sum(
-            axis=1
-        )
+        squares = seen.squares / scale**2 + (moved * (seen.weights * moved - 2 * residuals)).sum(1)
         tables = tables + moved
         noises = np.sqrt(np.maximum(squares / (seen.weights.sum(axis=1) + 1e-9), LEAST_NOISE**2))
 
 
 def refine(
-    recording: Recording,
+    part: TrellisPass,
     form: Form,
     parameters: Floats,
     noises: Floats,
@@ -92,35 +89,31 @@ def refine(
     tol: float = 0.0,
     units: tuple[float, float] = (0.0, 1.0),
 ) -> Population:
-    """EM on a model. `units` are the centre and scale that standardise the recording."""
-    together = max(1, MOST_DERIVATIVES // (parameters.shape[1] * recording.branches))
+    """EM on a model. `units` are the centre and scale that standardise the samples."""
+    together = max(1, MOST_DERIVATIVES // (parameters.shape[1] * part.branches))
     if len(parameters) > together:
-        batches = (slice(k, k + together) for k in range(0, len(parameters), together))
-        return Population.joined(
-            [
-                refine(recording, form, parameters[rows], noises[rows], steps, tol, units)
-                for rows in batches
-            ]
-        )
-    descent = Descent(form.evaluate, parameters)
+        groups = (slice(k, k + together) for k in range(0, len(parameters), together))
+        found = [refine(part, form, parameters[k], noises[k], steps, tol, units) for k in groups]
+        return Population.joined(found)
+    solver = LevenbergMarquardt(form.evaluate, parameters)
 
     def maximise(targets: Floats, weights: Floats) -> Floats:
-        descent.step(targets, weights)
-        return descent.outputs
+        solver.step(targets, weights)
+        return solver.outputs
 
-    found = _iterate(recording, descent.outputs, noises, maximise, steps, tol, units)
-    return Population(descent.parameters, *found)
+    found = _iterate(part, solver.outputs, noises, maximise, steps, tol, units)
+    return Population(solver.parameters, *found)
 
 
 def free_tables(
-    recording: Recording, tables: Floats, noises: Floats, steps: int, tol: float = 1e-4
+    part: TrellisPass, tables: Floats, noises: Floats, steps: int, tol: float = 1e-4
 ) -> Population:
     """EM with every branch mean free."""
-    found = _iterate(recording, tables, noises, lambda targets, _: targets, steps, tol)
+    found = _iterate(part, tables, noises, lambda targets, _: targets, steps, tol)
     return Population(found[0], *found)
 
 
-def noise_alone(recording: Recording, tables: Floats, steps: int = 12) -> Population:
+def noise_alone(part: TrellisPass, tables: Floats, steps: int = 12) -> Population:
     """EM on the noise's scale, with each channel fixed."""
-    found = _iterate(recording, tables, np.full(len(tables), 0.15), lambda *_: tables, steps + 1, 0)
+    found = _iterate(part, tables, np.full(len(tables), 0.15), lambda *_: tables, steps + 1, 0)
     return Population(tables, *found)

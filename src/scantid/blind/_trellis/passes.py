@@ -1,19 +1,23 @@
-"""A received signal, and the trellis passes over all or part of it."""
+"""The trellis passes over all or part of a received signal."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from scantid._arrays import Array, Floats, Integers
-from scantid._engine.blocks import Record, check_finite, cut, gather, spread
+from scantid._engine.blocks import share
+from scantid._engine.rows import Record, Rows
+from scantid._engine.scan import check_finite, probe
 from scantid._engine.team import Team
 from scantid._kernels import trellis as kernel
 from scantid.blind._sources import Source
 
-WINDOWS = 16  # that the widest vector runs at once
+LANES = 16  # windows that the widest vector runs at once
 MOST_STATES = 1 << 18  # kept by one window: 16 MB for a vector of them
+LOGLIK, WILD, BROKEN, OWN = range(kernel.HEAD_SIZE)  # the last: squares, or expected errors
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +30,7 @@ class Expectation:
     residuals: Floats
 
 
-class Recording:
+class TrellisPass:
     """Samples, cut into windows of `core` that look `margin` further on both sides."""
 
     def __init__(
@@ -35,55 +39,48 @@ class Recording:
         self.samples, self.source, self.taps, self._team = samples, source, taps, team
         self.branches = len(source.levels) ** taps
         states, n = self.branches // len(source.levels), len(samples)
-        # A symbol can stay in doubt for as long as the outputs avoid their extremes.
+        # A symbol can stay uncertain for as long as the outputs avoid their extremes.
         self.margin = 0 if core or taps == 1 else min(8 * len(source.levels) + 6 * taps, 256)
         longest = max(8, min(MOST_STATES // states, 640 if states > 16 else 1024))
-        groups = (
-            1
-            if n < WINDOWS * 128 and n <= WINDOWS * longest
-            else 2 * -(-n // (2 * WINDOWS * longest))
-        )
-        self.core = core or -(-n // (WINDOWS * groups))
-        self._record = Record([samples], kernel.Received, before=self.margin, after=self.margin)
-        self._cost = 4 + self.branches / 6
-        runs = cut(0, n, self._cost, least=WINDOWS * self.core, multiple=WINDOWS * self.core)
-        self._blocks = self._record.aligned(runs, self.core)[:, None]
+        shared = n >= LANES * 128 or n > LANES * longest  # evenly, by two threads
+        vectors = 2 * -(-n // (2 * LANES * longest)) if shared else 1
+        self.core = core or -(-n // (LANES * vectors))
+        self._rows = Rows(Record([samples], kernel.TrellisKernel, self.margin, self.margin), team)
+        self._cost, abreast = 4 + self.branches / 6, LANES * self.core
+        self._blocks = self._rows.blocks(self._cost, least=abreast, multiple=abreast)
 
     def __len__(self) -> int:
         return len(self.samples)
 
-    def part(self, count: int, centre: float = 0.0, scale: float = 1.0) -> Recording:
+    def subsample(self, count: int, centre: float, scale: float) -> TrellisPass:
         """About `count` standardised samples, in separate windows from all over the record."""
         count = min(count, len(self))
         longest = max(32, min(MOST_STATES * len(self.source.levels) // self.branches, 512))
-        windows = WINDOWS * -(-count // (WINDOWS * longest))
-        if windows > WINDOWS or count > 128 * WINDOWS:  # an even share for two threads
-            windows += -windows % (2 * WINDOWS)
+        windows = LANES * -(-count // (LANES * longest))
+        if windows > LANES or count > 128 * LANES:  # an even share for two threads
+            windows += -windows % (2 * LANES)
         windows = max(1, min(windows, count // 32))
-        core = count // windows
-        (samples,) = gather([self.samples], spread(0, len(self), windows, core), core)
-        samples = (samples.astype(np.float64) - centre) / scale
-        return Recording(samples, self.source, self.taps, self._team, core)
+        (samples,) = probe([self.samples], windows, count // windows)
+        return self.holding((samples.astype(np.float64) - centre) / scale, count // windows)
 
-    def holding(self, samples: Floats) -> Recording:
-        """Other samples, in the same windows."""
-        return Recording(samples, self.source, self.taps, self._team, self.core)
+    def holding(self, samples: Floats, core: int) -> TrellisPass:
+        """Other samples, in separate windows of `core`."""
+        return TrellisPass(samples, self.source, self.taps, self._team, core)
 
     def expect(self, means: Floats, noises: Floats) -> Expectation:
-        """The E step for each row of branch means."""
-        trellis, size = self._trellis(means, noises), kernel.HEAD_SIZE + 2 * self.branches
-        layout = trellis, self.core, self.margin, size
-        if len(means) == 1 or not self._record.in_place or len(self._blocks) > 4:
-            sums = self._record.sum(self._team, _expect, self._blocks, *layout, 0, len(means))
-        else:
-            received, whole = self._record.open(0, len(self)), np.array([[0, len(self)]])
-            groups = cut(0, len(means), self._cost * len(self), multiple=1).tolist()
-            sums = np.vstack(
-                self._team.map(lambda rows: _expect(received, whole, *layout, *rows), groups)
+        """The E step for each row of branch means. The threads share the rows of a short record."""
+        task = partial(_expect, self._trellis(means, noises), self.core, self.margin, self.branches)
+        opened, whole = self._rows.record.opened, self._rows.runs
+        if len(means) == 1 or opened is None or len(self._blocks) > 4:
+            sums = self._rows.sum(
+                partial(task, slice(0, len(means))), self._blocks, multiple=self.core
             )
+        else:
+            groups = share(len(means), self._cost * len(self))
+            sums = np.vstack(self._team.map(lambda rows: task(rows, opened, whole), groups))
         self._check(sums[0])
         table = sums[:, kernel.HEAD_SIZE :].reshape(len(means), 2, -1)
-        return Expectation(sums[:, 0], sums[:, 3], table[:, 0], table[:, 1])
+        return Expectation(sums[:, LOGLIK], sums[:, OWN], table[:, 0], table[:, 1])
 
     def decide(
         self, means: Floats, noise: float, method: int
@@ -92,37 +89,34 @@ class Recording:
         trellis = self._trellis(means[None], np.array([noise]))
         symbols, soft = np.empty(len(self)), np.empty(len(self))
 
-        def fill(received: kernel.Received, block: Integers) -> Floats:
+        def fill(opened: kernel.TrellisKernel, block: Integers) -> Floats:
             (start, stop), head = block[0].tolist(), np.zeros(kernel.HEAD_SIZE)
             outputs = symbols[start:stop], soft[start:stop]
-            received.decide(trellis, start, self.core, self.margin, method, *outputs, head)
+            opened.decide(trellis, start, self.core, self.margin, method, *outputs, head)
             return head
 
-        head = self._record.sum(self._team, fill, self._blocks, here=True)
+        head = self._rows.sum(fill, self._blocks, here=True)
         self._check(head)
-        return symbols, soft, float(head[3] / len(self)), float(head[1] / len(self))
+        return symbols, soft, float(head[OWN] / len(self)), float(head[WILD] / len(self))
 
     def _trellis(self, means: Floats, noises: Floats) -> kernel.Trellis:
-        source = self.source
-        return kernel.Trellis(
-            np.ascontiguousarray(means), noises, source.levels, source.probabilities
-        )
+        alphabet = self.source.levels, self.source.probabilities
+        return kernel.Trellis(np.ascontiguousarray(means), noises, *alphabet)
 
     def _check(self, head: Floats) -> None:
-        if head[2]:
+        if head[BROKEN]:
             check_finite(self.samples, "received")
 
 
 def _expect(
-    received: kernel.Received,
-    block: Integers,
     trellis: kernel.Trellis,
     core: int,
     margin: int,
-    size: int,
-    first_row: int,
-    last_row: int,
+    branches: int,
+    rows: slice,
+    opened: kernel.TrellisKernel,
+    block: Integers,
 ) -> Floats:
-    sums = np.zeros((last_row - first_row, size))
-    received.expect(trellis, block[0, 0], block[0, 1], core, margin, first_row, sums)
+    sums = np.zeros((rows.stop - rows.start, kernel.HEAD_SIZE + 2 * branches))
+    opened.expect(trellis, block[0, 0], block[-1, 1], core, margin, rows.start, sums)
     return sums

@@ -28,9 +28,7 @@ def picture(text: str) -> str:
     if Path(text).suffix.lower() not in (".png", ".pdf", ".svg"):
         raise argparse.ArgumentTypeError(f"{text!r} must end in .png, .pdf or .svg")
     if importlib.util.find_spec("matplotlib") is None:
-        raise argparse.ArgumentTypeError(
-            "it needs matplotlib: install that, or scantid's plot extra"
-        )
+        raise argparse.ArgumentTypeError("it needs matplotlib, which is scantid's plot extra")
     return text
 
 
@@ -60,6 +58,6 @@ def add_output(parser: argparse.ArgumentParser, *, save: bool = True) -> argpars
     return group
 
 
-def team(options: argparse.Namespace, work: float) -> dict[str, Any]:
+def threads(options: argparse.Namespace, work: float) -> dict[str, Any]:
     """The `workers` and `progress` keywords, for about `work` samples."""
     return {"workers": options.workers, "progress": work > LONG_WORK and sys.stderr.isatty()}

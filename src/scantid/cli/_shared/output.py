@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 import argparse
-import dataclasses
 import json
-import math
 import warnings
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from scantid._io.atomic import replacing
+from scantid._io.tree import as_tree
 
 DOUBTFUL = 3  # the exit status of a result that is not converged or not trusted
 
@@ -28,28 +25,8 @@ def emit(result: Any, options: argparse.Namespace, *, sound: bool = True, **more
         with replacing(options.plot) as stream, warnings.catch_warnings(action="ignore"):
             result.plot().savefig(stream, format=Path(options.plot).suffix[1:].lower(), dpi=200)
     if options.json:
-        print(json.dumps(_plain(result) | more, allow_nan=False))
+        print(json.dumps(as_tree(result, tagged=False) | more, allow_nan=False))
     else:
-        print(
-            result.summary(),
-            *(f"{name.replace('_', ' '):<21}{more[name]:.3g}" for name in more),
-            sep="\n",
-        )
+        lines = [f"{name.replace('_', ' '):<21}{value:.3g}" for name, value in more.items()]
+        print(result.summary(), *lines, sep="\n")
     return 0 if sound else DOUBTFUL
-
-
-def _plain(value: Any) -> Any:
-    """Strict JSON: what is not finite is null, and a complex number is [real, imaginary]."""
-    if dataclasses.is_dataclass(value):
-        names = [field.name for field in dataclasses.fields(value)]
-        return {name: _plain(getattr(value, name)) for name in names}
-    if isinstance(value, np.ndarray):
-        if value.dtype.kind == "c":
-            value = np.stack([value.real, value.imag], axis=-1)
-        finite = np.isfinite(value)
-        return (value if finite.all() else np.where(finite, value, np.array(None))).tolist()
-    if isinstance(value, dict):
-        return {name: _plain(entry) for name, entry in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(entry) for entry in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -51,8 +51,8 @@ def write_symbols(symbols: Array, path: str) -> None:
             levels, which = np.unique(symbols[start : start + (1 << 18)], return_inverse=True)
             parts = [levels.real, levels.imag][: 1 + (levels.dtype.kind == "c")]
             words = (
-                [np.format_float_positional(x, trim="-") for x in each]
-                for each in zip(*parts, strict=True)
+                [np.format_float_positional(x, trim="-") for x in row]
+                for row in np.transpose(parts)
             )
             lines = np.array([",".join(each).encode() + b"\n" for each in words], object)
             stream.write(b"".join(lines[which]))

@@ -114,4 +114,4 @@ class Ball:
         return nearest
 
 
-Region: TypeAlias = Box | Ball
+Constraint: TypeAlias = Box | Ball

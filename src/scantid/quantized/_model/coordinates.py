@@ -1,23 +1,18 @@
-"""The unknowns z that a solver moves, and the kernel's parameters v that they stand for.
-
-The index is linear in u = (w, s, k, rates), with w = theta / sigma, s = 1 / sigma and
-k = (unknown threshold) / sigma::
-
-    x = row . w - s * (stated threshold) - k
-
-z holds the entries of u that are unknown: the taps first, the rates last.
-"""
+"""From the unknowns z to the model's parameters u and the kernel's v, as `layout` names them."""
 
 from __future__ import annotations
 
 import copy
-from typing import Any, Self
+from collections.abc import Sequence
+from typing import Self
 
 import numpy as np
 
 from scantid._arrays import Floats
-from scantid.quantized._model.links import Wiring
-from scantid.quantized._passes.likelihood import Observations
+from scantid.quantized._model.layout import Kernel, Model, Scales, Unknowns
+from scantid.quantized._model.links import Link
+
+FLAT = 100  # a column's centre over its spread, from which it is nearly constant
 
 
 class Coordinates:
@@ -25,69 +20,84 @@ class Coordinates:
 
     Parameters
     ----------
-    taps : int
-        How many of the regressors' columns are used, shared equally among the inputs; the later
-        lags have a tap of zero.
+    used : sequence of int, optional
+        The columns that get a tap; by default all.
     plain_taps : bool
-        Keep ``z[:taps]`` as the taps themselves (w, if the noise scale is unknown), for a prior
-        or a constraint to act on.
+        Keep the taps themselves in z (w, if the noise scale is unknown), for a prior or a
+        constraint to act on.
     """
 
     is_affine = True
 
-    def __init__(self, data: Observations, wiring: Wiring, taps: int, plain_taps: bool) -> None:
-        self.wiring, self.taps = wiring, taps
-        p, columns, rates = data.matrix.shape[1], len(data.centres), wiring.errors.rates
-        s, k = p, p + 1
-        level = data.centres[p] if columns > p else wiring.threshold or 0.0
-        fixes_scale = bool(columns > p or level or wiring.has_edges)
-        self.scale_is_free = wiring.noise_scale is None and fixes_scale
-        self.relative = wiring.noise_scale is None and not fixes_scale
-        each, used = data.matrix.taps, taps // data.matrix.inputs
-        free = [column for column in range(p) if column % each < used]
-        reported = [*free, *range(p, p + 2 + len(rates))]
-        free += [s] * self.scale_is_free + [k] * (wiring.threshold is None)
-        self.linear = len(free)
-        self.size = self.linear + len(rates)
+    def __init__(
+        self,
+        link: Link,
+        scales: Scales,
+        used: Sequence[int] | None = None,
+        plain_taps: bool = False,
+    ) -> None:
+        p, centres, spreads = scales
+        self.link, self.used = link, list(range(p) if used is None else used)
+        varies = link.thresholds is not None
+        level = centres[p] if varies else link.threshold or 0.0
+        shows_scale = bool(varies or level or link.fixes_scale)
+        self.relative = link.noise_scale is None and not shows_scale
+        self.scale_is_free = link.noise_scale is None and shows_scale
+        self.unknowns = unknowns = Unknowns(
+            len(self.used), link.threshold is None, self.scale_is_free, len(link.rates)
+        )
+        self._free = self.used + [Model.LOCATION] * (link.threshold is None)
+        self._free += [Model.PRECISION] * self.scale_is_free
 
-        # Both maps act on (z, 1).
-        to_u = np.zeros((p + 2 + len(rates), self.size + 1))
-        precision = 1 / (wiring.noise_scale or 1)
-        to_u[free, range(self.linear)] = precision
-        to_u[s, -1] = 0 if self.scale_is_free else precision
-        for row, place in enumerate(range(self.linear, self.size), k + 1):
-            to_u[row, place] = 1
-        offset = data.centres[:p] @ to_u[:p] - level * to_u[s] - to_u[k]
+        # These maps act on (z, 1). With a stated noise scale, z is in the output's units.
+        unit = 1 / (link.noise_scale or 1)
+        to_u = np.zeros((p + Model.SENSOR_SIZE, unknowns.size + 1))
+        to_u[self._free, range(len(self._free))] = unit
+        to_u[Model.PRECISION, -1] = 0 if self.scale_is_free else unit
+        intercept = centres[:p] @ to_u[Model.TAPS] - level * to_u[Model.PRECISION]
+        intercept -= to_u[Model.LOCATION]
 
-        # An unknown whose column is nearly constant gives way to the offset at the centre.
-        of_scale = data.spreads[p] if columns > p else wiring.has_edges * wiring.targets[-1]
-        spreads = np.concatenate([data.spreads[:p], [of_scale, 0]])[free]
-        flatness = np.abs(offset[: self.linear]) / (precision * spreads + 1e-200)
-        flatness[:taps] *= (spreads[:taps] > 0) & (not plain_taps)
-        pivot = self.linear - 1 if wiring.threshold is None else int(flatness.argmax())
-        if flatness[pivot] > 100:
-            exchange = -offset / offset[pivot]
-            exchange[pivot] = precision / offset[pivot] - 1
-            to_u += to_u[:, pivot, None] * exchange
-            to_u[free[pivot], pivot] = precision**2 / offset[pivot]
-            offset = precision * (np.arange(self.size + 1) == pivot)
-            spreads[pivot] = 1
-
-        to_v = np.zeros((columns + 3, self.size + 1))
-        to_v[:p], to_v[p:columns], to_v[columns] = to_u[:p], -to_u[s], offset
-        to_v[-2:, -1] = wiring.errors.own
-        if wiring.has_edges:
-            to_v[-1] = to_u[s]
-        for place, rate in enumerate(rates, self.linear):
-            to_v[[columns + 1 + slot for slot in rate.slots], place] = 1
-        self.origin, self.basis = to_v[:, -1].copy(), to_v[:, :-1].copy()
-        self._to_u = to_u[reported]
-        self.units = np.concatenate([precision * spreads, np.ones(len(rates))])
+        reach = np.zeros(len(to_u))
+        reach[Model.TAPS], reach[Model.PRECISION] = (
+            spreads[:p],
+            spreads[p] if varies else link.width,
+        )
+        self.units = np.ones(unknowns.size)
         """How far a unit of each unknown moves the index."""
+        self.units[unknowns.linear] = unit * reach[self._free]
+
+        # An unknown whose column is nearly constant gives way to the intercept itself.
+        if (pivot := self._flattest(intercept, plain_taps)) is not None:
+            exchange = -intercept / intercept[pivot]
+            exchange[pivot] = unit / intercept[pivot] - 1
+            to_u += to_u[:, pivot, None] * exchange
+            to_u[self._free[pivot], pivot] = unit**2 / intercept[pivot]
+            intercept = unit * (np.arange(len(intercept)) == pivot)
+            self.units[pivot] = unit
+
+        to_v = np.zeros((len(centres) + Kernel.LINK_SIZE, unknowns.size + 1))
+        columns, own = to_v[Kernel.COLUMNS], to_v[Kernel.OWN]
+        columns[:p], columns[p:] = to_u[Model.TAPS], -to_u[Model.PRECISION]
+        to_v[Kernel.INTERCEPT] = intercept
+        own[:] = link.own_precision[:, None] * to_u[Model.PRECISION]
+        own[:, -1] += link.own
+        for rate, place in zip(link.rates, unknowns.each_rate, strict=True):
+            own[list(rate.slots), place] = 1
+        self.origin, self.basis = to_v[:, -1].copy(), to_v[:, :-1].copy()
+        self._u_origin, self._u_basis = to_u[:, -1].copy(), to_u[:, :-1].copy()
+
+    def _flattest(self, intercept: Floats, plain_taps: bool) -> int | None:
+        """The unknown that acts most like a constant column, if any does."""
+        unknowns = self.unknowns
+        if unknowns.location is not None:
+            return unknowns.location
+        flatness = np.abs(intercept[unknowns.linear]) / (self.units[unknowns.linear] + 1e-200)
+        flatness[unknowns.taps] *= (self.units[unknowns.taps] > 0) & (not plain_taps)
+        return int(flatness.argmax()) if flatness.max() > FLAT else None
 
     def learn_units(self, mean_squares: Floats) -> None:
         """Use the columns' mean squares where their quartiles showed no spread."""
-        units = self.units[: self.linear]
+        units = self.units[self.unknowns.linear]
         np.copyto(units, np.sqrt(np.abs(mean_squares)), where=units == 0)
 
     def distance(self, step: Floats, z: Floats) -> float:
@@ -107,73 +117,74 @@ class Coordinates:
         """What the map's own curvature adds to minus the Hessian, given the score in v."""
         return 0.0
 
-    def allows(self, v: Floats) -> bool:
-        """Whether the sensor makes sense: of two mirror solutions, the one that is mostly right."""
-        first, second = v[-2:].tolist()
-        if self.wiring.has_edges and second <= 0:
-            return False
-        return self.size == self.linear or self.wiring.contrast(first, second) > 1e-3
+    def parameters(self, z: Floats) -> Floats:
+        """The model's parameters, for one z or a row each."""
+        return self._u_origin + z @ self._u_basis.T
+
+    def slopes(self, z: Floats) -> Floats:
+        """The derivative of `parameters`."""
+        return self._u_basis
 
     def stretched(self, z: Floats, factors: Floats) -> Floats:
-        """Points along the ray through z, a row for each factor."""
+        """Points along the ray through z, a row for each factor on the index."""
         points = np.tile(z, (len(factors), 1))
-        points[:, : self.linear] *= factors[:, None]
+        points[:, self.unknowns.linear] *= factors[:, None]
         return points
 
     def blurred(self, factor: float) -> Self:
         """The same unknowns behind `factor` times the noise."""
-        rows = np.full(len(self.origin), 1 / factor)
-        rows[-2:] = 1, 1 / factor if self.wiring.has_edges else 1
-        other = copy.copy(self)
+        other, rows = copy.copy(self), np.full(len(self.origin), 1 / factor)
+        rows[Kernel.OWN] **= self.link.own_precision
         other.origin, other.basis = self.origin * rows, self.basis * rows[:, None]
-        other.units = np.concatenate(
-            [self.units[: self.linear] / factor, self.units[self.linear :]]
-        )
+        other.units = self.units.copy()
+        other.units[self.unknowns.linear] /= factor
         return other
-
-    def parameters(self, z: Floats) -> tuple[Floats, Floats]:
-        """(w, s, k, rates) for one z or a row each, and their derivative."""
-        basis = self._to_u[:, :-1].copy()
-        return self._to_u[:, -1] + z @ basis.T, basis
 
     def placed(self, theta: Floats, near: Floats) -> Floats:
         """The z with these taps, and with the sensor that `near` stands for."""
-        u, basis = self.parameters(near)
+        u, z, linear = self.parameters(near), near.copy(), self.unknowns.linear
         change = np.zeros_like(u)
-        change[: self.taps] = theta * abs(u[self.taps]) - u[: self.taps]
-        moved = basis.any(axis=1)
-        return near + np.linalg.solve(basis[moved], change[moved])
+        change[Model.TAPS] = theta * abs(u[Model.PRECISION]) - u[Model.TAPS]
+        z[linear] += np.linalg.solve(self._u_basis[self._free, linear], change[self._free])
+        return z
 
 
 class ScaledCoordinates(Coordinates):
-    """z = (theta, s, rates), for a prior or a constraint on taps whose noise scale is unknown."""
+    """z holds theta in place of w, for a prior or a constraint under an unknown noise scale."""
 
     is_affine = False
 
     def __init__(self, plain: Coordinates, s: float) -> None:
         vars(self).update(vars(plain))
-        self._plain = plain
+        self._plain, self._s, linear = plain, plain.unknowns.precision, plain.unknowns.linear
         self.units = plain.units.copy()
-        self.units[: self.taps] *= s
-        self.units[self.taps] = 1 / s
-        # (w, s, rates) to the plain unknowns, of which the offset may have replaced s.
-        u_basis = plain.parameters(np.zeros(plain.size))[1]
-        self._to_plain = np.linalg.inv(np.delete(u_basis, plain.taps + 1, axis=0))
+        self.units[self.unknowns.taps] *= s
+        self.units[self._s] = 1 / s
+        # From the free entries of u to the plain unknowns, of which the intercept may be one.
+        self._to_plain = np.eye(self.unknowns.size)
+        self._to_plain[linear, linear] = np.linalg.inv(self._u_basis[self._free, linear])
+
+    def scaled(self, plain: Floats) -> Floats:
+        """The z that the plain coordinates' z stands for."""
+        z = plain.copy()
+        z[self.unknowns.linear] = self._plain.parameters(plain)[self._free]
+        z[self.unknowns.taps] /= z[self._s]
+        return z
 
     def _unscaled(self, z: Floats) -> Floats:
         u = z.copy()
-        u[..., : self.taps] *= z[..., self.taps, None]
+        u[..., self.unknowns.taps] *= z[..., self._s, None]
         return u @ self._to_plain.T
 
     def _slope(self, z: Floats) -> Floats:
-        slope = np.eye(self.size)
-        slope[: self.taps] *= z[self.taps]
-        slope[: self.taps, self.taps] = z[: self.taps]
+        slope, taps = np.eye(len(z)), self.unknowns.taps
+        slope[taps] *= z[self._s]
+        slope[taps, self._s] = z[taps]
         return self._to_plain @ slope
 
     def natural(self, z: Floats) -> Floats:
         """The kernel's parameters, for one z or a row each."""
-        return self._plain.natural(self._unscaled(z))
+        return super().natural(self._unscaled(z))
 
     def jacobian(self, z: Floats) -> Floats:
         """The derivative of `natural`."""
@@ -181,21 +192,24 @@ class ScaledCoordinates(Coordinates):
 
     def bend(self, score: Floats) -> Floats | float:
         """What w = s * theta adds to minus the Hessian."""
-        bend, in_w = np.zeros((self.size, self.size)), score @ self.basis @ self._to_plain
-        bend[: self.taps, self.taps] = bend[self.taps, : self.taps] = -in_w[: self.taps]
+        bend, taps = np.zeros_like(self._to_plain), self.unknowns.taps
+        bend[taps, self._s] = bend[self._s, taps] = -(score @ self.basis @ self._to_plain)[taps]
         return bend
 
-    def stretched(self, z: Floats, factors: Floats) -> Floats:
-        """Points along the ray through z, a row for each factor."""
-        points = np.tile(z, (len(factors), 1))
-        points[:, self.taps] *= factors
-        return points
+    def parameters(self, z: Floats) -> Floats:
+        """The model's parameters, for one z or a row each."""
+        return super().parameters(self._unscaled(z))
 
-    def parameters(self, z: Floats) -> tuple[Floats, Any]:
-        """(w, s, k, rates) for one z or a row each, and their derivative at the last."""
-        u, basis = self._plain.parameters(self._unscaled(z))
-        return u, basis @ self._slope(np.atleast_2d(z)[-1])
+    def slopes(self, z: Floats) -> Floats:
+        """The derivative of `parameters`."""
+        return self._u_basis @ self._slope(z)
+
+    def stretched(self, z: Floats, factors: Floats) -> Floats:
+        """Points along the ray through z, a row for each factor on the index."""
+        points = super().stretched(z, factors)
+        points[:, self.unknowns.taps] = z[self.unknowns.taps]
+        return points
 
     def placed(self, theta: Floats, near: Floats) -> Floats:
         """The z with these taps, and with the sensor that `near` stands for."""
-        return np.concatenate([theta, near[self.taps :]])
+        return np.concatenate([theta, near[len(theta) :]])

@@ -11,19 +11,20 @@ import numpy as np
 from numpy.polynomial import polynomial
 
 from scantid._arrays import Array, Floats, as_number, as_vector, frozen
-from scantid._engine.blocks import first_row
-from scantid._kernels import likelihood as kernel
-from scantid.quantized._model.links import Errors, Rate
+from scantid._engine.scan import first_row
+from scantid._wording import place
+from scantid.quantized._model.links import Link, Rate
 
 Chance: TypeAlias = "float | Array"
+CURVE_PIECES, CURVE_TERMS = 1024, 8  # as in scantid.h
 
 
 class FlipModel(ABC):
     """What a sensor asks of its flips."""
 
     @abstractmethod
-    def _errors(self, one_is_below: bool) -> Errors:
-        """The link in the kernels, and the rates that are unknown."""
+    def _link(self, link: Link) -> Link:
+        """A sound sensor's link, with these flips."""
 
     @abstractmethod
     def _chances(self, x: Floats) -> tuple[Chance, Chance]:
@@ -64,15 +65,15 @@ class Symmetric(FlipModel):
             return cls(float(flips))
         rates = as_vector(flips, "flips")
         if bad := first_row(rates, lambda piece: ~((piece >= 0) & (piece <= 1))):
-            raise ValueError(f"flips are chances and must lie in [0, 1]; row {bad[0]} is {bad[1]}.")
+            raise ValueError(f"flips must lie in [0, 1]; {place(bad[0])} is {bad[1]}.")
         return cls(rates)
 
-    def _errors(self, one_is_below: bool) -> Errors:
+    def _link(self, link: Link) -> Link:
         if self.rate is None:
-            return Errors(rates=(Rate("flips", (0, 1)),))
+            return replace(link, rates=(Rate("flips", (0, 1)),))
         if isinstance(self.rate, float):
-            return Errors(own=(self.rate, self.rate))
-        return Errors(per_sample=self.rate)
+            return replace(link, own=(self.rate, self.rate))
+        return replace(link, flips=self.rate)
 
     def _chances(self, x: Floats) -> tuple[Chance, Chance]:
         assert self.rate is not None
@@ -106,10 +107,10 @@ class Asymmetric(FlipModel):
                 "output. State other rates, or None to estimate them."
             )
 
-    def _errors(self, one_is_below: bool) -> Errors:
-        fields = list(vars(self).items())[:: -1 if one_is_below else 1]
+    def _link(self, link: Link) -> Link:
+        fields = list(vars(self).items())[:: -1 if link.one_is_below else 1]
         rates = [Rate(name, (slot,)) for slot, (name, rate) in enumerate(fields) if rate is None]
-        return Errors(own=(fields[0][1] or 0.0, fields[1][1] or 0.0), rates=tuple(rates))
+        return replace(link, own=(fields[0][1] or 0.0, fields[1][1] or 0.0), rates=tuple(rates))
 
     def _chances(self, x: Floats) -> tuple[Chance, Chance]:
         assert self.zero_to_one is not None and self.one_to_zero is not None
@@ -142,10 +143,10 @@ class NearThreshold(FlipModel):
         if self.b == 0:
             Symmetric.checked(self.a, 2)
 
-    def _errors(self, one_is_below: bool) -> Errors:
+    def _link(self, link: Link) -> Link:
         if self.a == 0 or self.b == 0:
-            return Symmetric(self.a)._errors(one_is_below)
-        return Errors(kernel.BELL_FLIPS, (self.a, self.b))
+            return Symmetric(self.a)._link(link)
+        return replace(link, kind="bell", own=(self.a, self.b))
 
     def _chances(self, x: Floats) -> tuple[Chance, Chance]:
         chance = self.a * np.exp(-self.b * x * x)
@@ -166,10 +167,10 @@ class FlipCurve(FlipModel):
     table: Floats = field(repr=False)
 
     def __init__(self, function: Callable[[Floats], Any]) -> None:
-        pieces, terms = kernel.CURVE_SHAPE
+        pieces, terms = CURVE_PIECES, CURVE_TERMS
         nodes = np.cos(np.pi * (np.arange(terms) + 0.5) / terms)
-        place = (np.arange(pieces)[:, None] + (nodes + 1) / 2).ravel() / pieces
-        x = np.minimum(4 * place / (1 - place), 4.0 * (pieces - 1))
+        along = (np.arange(pieces)[:, None] + (nodes + 1) / 2).ravel() / pieces
+        x = np.minimum(4 * along / (1 - along), 4.0 * (pieces - 1))
         with np.errstate(over="ignore", under="ignore"):
             chances = np.broadcast_to(np.asarray(function(x), np.float64), x.shape)
         if bad := first_row(chances, lambda piece: ~((piece >= 0) & (piece <= 1))):
@@ -177,18 +178,17 @@ class FlipCurve(FlipModel):
                 f"flips are chances and must lie in [0, 1], but the curve is {bad[1]} at "
                 f"{x[bad[0]]:.4g}."
             )
-        table = np.linalg.solve(
-            polynomial.polyvander(nodes, terms - 1), chances.reshape(-1, terms).T
-        )
+        powers = polynomial.polyvander(nodes, terms - 1)
+        table = np.linalg.solve(powers, chances.reshape(-1, terms).T)
         object.__setattr__(self, "table", frozen(table.T.copy()))
 
-    def _errors(self, one_is_below: bool) -> Errors:
-        return Errors(kernel.TABLE_FLIPS, table=self.table.ravel())
+    def _link(self, link: Link) -> Link:
+        return replace(link, kind="curve", table=self.table.ravel())
 
     def _chances(self, x: Floats) -> tuple[Chance, Chance]:
-        place = len(self.table) * np.nan_to_num(np.abs(x) / (np.abs(x) + 4))
-        piece = np.minimum(place.astype(np.intp), len(self.table) - 1)
+        along = len(self.table) * np.nan_to_num(np.abs(x) / (np.abs(x) + 4))
+        piece = np.minimum(along.astype(np.intp), len(self.table) - 1)
         chance = np.zeros_like(x)
         for term in self.table.T[::-1]:
-            chance = chance * (2 * (place - piece) - 1) + term[piece]
+            chance = chance * (2 * (along - piece) - 1) + term[piece]
         return chance.clip(0, 1), chance.clip(0, 1)

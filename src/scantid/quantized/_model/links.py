@@ -1,14 +1,17 @@
-"""What a sensor tells the solver: its link in the kernels, and which parameters are unknown."""
+"""What a sensor tells the solver: the chance of a reading, given the index, and what is unknown.
+
+The index is x = (output - threshold) / noise_scale. A link has two parameters of its own, which
+``st_link`` in scantid.h lists for each `kind`.
+"""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
 
 from scantid._arrays import Array, Floats
-from scantid._kernels import likelihood as kernel
 
 NO_TABLE = np.empty(0)
 
@@ -21,80 +24,116 @@ class Rate(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Errors:
-    """How readings go wrong. `own` and `table` are those of ``st_link`` in scantid.h."""
+class Link:
+    """That of a comparator. `flips` holds a rate for each sample, if there is one."""
 
-    kind: int = kernel.BITS
-    own: tuple[float, float] = (0.0, 0.0)
-    table: Floats = field(default_factory=lambda: NO_TABLE)
-    rates: tuple[Rate, ...] = ()
-    per_sample: Array | None = None
-
-    @property
-    def possible(self) -> bool:
-        """Whether a reading can be wrong at all. If not, the log-likelihood is concave."""
-        varies = self.per_sample is not None or self.kind == kernel.TABLE_FLIPS
-        return varies or any(self.own) or bool(self.rates)
-
-
-@dataclass(frozen=True, eq=False)
-class Wiring:
-    """A sensor whose index is x = (output - threshold) / noise_scale.
-
-    Attributes
-    ----------
-    targets : ndarray
-        A typical x for each code, from which least squares makes a start.
-    has_edges : bool
-        The link measures edges from the threshold, so its second parameter is 1 / noise_scale
-        and `targets` are in the output's units.
-    """
-
-    errors: Errors
-    targets: Floats
     threshold: float | Array | None
     noise_scale: float | None
     logistic: bool = False
     one_is_below: bool = False
-    has_edges: bool = False
+    kind: Literal["bits", "bell", "curve", "codes"] = "bits"
+    own: tuple[float, float] = (0.0, 0.0)
+    table: Floats = field(default_factory=lambda: NO_TABLE)
+    rates: tuple[Rate, ...] = ()
+    flips: Array | None = None
+
+    fixes_scale: ClassVar[bool] = False
+    """Whether the readings show the noise scale, and its sign, whatever the threshold."""
+    own_precision: ClassVar[Floats] = np.zeros(2)
+    """The multiple of 1 / noise_scale in each of its own parameters."""
 
     @property
     def levels(self) -> int:
         """The number of codes."""
-        return len(self.targets)
+        return 2
+
+    @property
+    def targets(self) -> Floats:
+        """A typical x for each code, over `gain`, from which least squares makes a start."""
+        mostly_wrong = self.kind == "bits" and sum(self.own) > 1
+        typical = 2.4 if self.logistic else 1.5
+        return np.array([-typical, typical]) * (-1 if self.one_is_below != mostly_wrong else 1)
+
+    @property
+    def width(self) -> float:
+        """How far the outer codes lie from the threshold, in the output's units."""
+        return 0.0
 
     @property
     def thresholds(self) -> Array | None:
         """The threshold, if there is one per sample."""
-        return (
-            None if self.threshold is None or isinstance(self.threshold, float) else self.threshold
-        )
+        return None if isinstance(self.threshold, float | None) else self.threshold
 
     @property
-    def stated(self) -> bool:
-        """Whether nothing is left to estimate."""
-        return not (self.threshold is None or self.noise_scale is None or self.errors.rates)
+    def is_concave(self) -> bool:
+        """Whether the log-likelihood is: it is if no reading can be wrong."""
+        wrong = self.flips is not None or self.kind == "curve" or any(self.own) or self.rates
+        return not wrong
 
     @property
-    def information(self) -> int:
-        """What a fit's covariance comes from: Fisher's matrix costs a link for every code."""
-        return kernel.FISHER if self.levels <= 16 else kernel.HESSIAN
+    def unknowns(self) -> list[str]:
+        """The sensor's fields that are left to estimate."""
+        unstated = [name for name in ("threshold", "noise_scale") if getattr(self, name) is None]
+        return unstated + ["flips"] * bool(self.rates)
 
-    def link(self) -> kernel.Link:
-        """The link of the likelihood."""
-        errors = self.errors
-        with_own = bool(errors.rates) or (self.has_edges and self.noise_scale is None)
-        return kernel.Link(
-            errors.kind, self.levels, self.logistic, self.one_is_below, with_own, errors.table
-        )
+    @property
+    def own_is_unknown(self) -> bool:
+        """Whether its own parameters need derivatives."""
+        return bool(self.rates) or (self.fixes_scale and self.noise_scale is None)
 
-    def span(self, second: float) -> tuple[float, float]:
-        """The range of x over which the readings change, given the link's second parameter."""
-        reach = 9.0 if self.logistic else 5.0
-        if not self.has_edges:
-            return -reach, reach
-        return second * self.errors.table[1] - reach, second * self.errors.table[-2] + reach
+    def gain(self, own: Floats, stretch: float) -> float:
+        """The factor on the `targets`: `stretch`, unless the link's own parameters fix it."""
+        return stretch
+
+    def span(self, own: Floats) -> tuple[float, float]:
+        """The range of x over which the readings change."""
+        return (-9.0, 9.0) if self.logistic else (-5.0, 5.0)
 
     def contrast(self, first: float, second: float) -> float:
         """How much likelier a right reading is than a given wrong one, at these own parameters."""
-        return 1 - first * self.levels / (self.levels - 1) if self.has_edges else 1 - first - second
+        return 1 - first - second
+
+    def allows(self, first: float, second: float) -> bool:
+        """Whether they make sense: of two mirror solutions, the one that is mostly right."""
+        return not self.rates or self.contrast(first, second) > 1e-3
+
+
+@dataclass(frozen=True, eq=False)
+class CodeLink(Link):
+    """That of a quantizer, whose `table` holds its edges, measured from the threshold."""
+
+    fixes_scale = True
+    own_precision = np.array([0.0, 1.0])
+
+    @property
+    def levels(self) -> int:
+        """The number of codes."""
+        return len(self.table) - 1
+
+    @property
+    def targets(self) -> Floats:
+        """The middle of each cell. The outer ones are as wide as their neighbours."""
+        bounds = np.pad(self.table[1:-1], 1, "reflect", reflect_type="odd")
+        return (bounds[1:] + bounds[:-1]) / 2
+
+    @property
+    def width(self) -> float:
+        """How far the outer codes lie from the threshold, in the output's units."""
+        return float(self.targets[-1])
+
+    def gain(self, own: Floats, stretch: float) -> float:
+        """The factor on the `targets`: 1 / noise_scale."""
+        return float(own[1])
+
+    def span(self, own: Floats) -> tuple[float, float]:
+        """The range of x over which the readings change."""
+        low, high = super().span(own)
+        return own[1] * self.table[1] + low, own[1] * self.table[-2] + high
+
+    def contrast(self, first: float, second: float) -> float:
+        """How much likelier a right reading is than a given wrong one, at this glitch rate."""
+        return 1 - first * self.levels / (self.levels - 1)
+
+    def allows(self, first: float, second: float) -> bool:
+        """Whether the noise scale is positive, and the readings are mostly right."""
+        return second > 0 and super().allows(first, second)

@@ -54,20 +54,20 @@ class StableSpline:
         self._taps, self._lag = taps, np.arange(taps)
         log_c = 2 * np.log(sizes)
         # For each input: log c, and the log of -log decay.
-        self._shape = np.column_stack([log_c, np.full(len(sizes), np.log(3 / taps))]).ravel()
+        self._logs = np.column_stack([log_c, np.full(len(sizes), np.log(3 / taps))]).ravel()
         rates = (np.log(0.01 / taps), np.log(min(5, 100 / taps)))
         self._bounds = [bound for middle in log_c for bound in ((middle - 25, middle + 8), rates)]
 
-    def _log_variances(self, shape: Floats) -> tuple[Floats, Floats]:
+    def _log_variances(self, at: Floats) -> tuple[Floats, Floats]:
         """Those of the differences, and their slopes in the log of -log decay."""
-        log_c, rate = shape[0::2, None], np.exp(shape[1::2, None])
+        log_c, rate = at[0::2, None], np.exp(at[1::2, None])
         inner = self._lag < self._taps - 1
         logs = log_c - rate * self._lag + inner * np.log(-np.expm1(-rate))
         return logs, rate * (inner / np.expm1(rate) - self._lag)
 
     def precision(self) -> Floats:
         """The inverse of the prior's covariance."""
-        weights = np.exp(-self._log_variances(self._shape)[0])
+        weights = np.exp(-self._log_variances(self._logs)[0])
         links = (weights * (self._lag < self._taps - 1)).ravel()[:-1]
         beside = np.diag(links, 1)
         return np.asarray(np.diag(weights.ravel() + np.append(0, links)) - beside - beside.T)
@@ -84,8 +84,8 @@ class StableSpline:
         for _ in range(2):
             information = information.reshape(len(pull), *blocks).cumsum(2).reshape(len(pull), -1).T
 
-        def cost(shape: Floats) -> tuple[float, Floats]:
-            logs, slopes = self._log_variances(shape)
+        def cost(at: Floats) -> tuple[float, Floats]:
+            logs, slopes = self._log_variances(at)
             deviations = np.exp(logs.ravel() / 2)
             matrix = np.eye(len(pull)) + information * deviations * deviations[:, None]
             model = definite(matrix)
@@ -94,12 +94,12 @@ class StableSpline:
             value = np.log(model.root.diagonal()).sum() - mean @ (deviations * pull) / 2
             return value, np.column_stack([by_log.sum(1), (by_log * slopes).sum(1)]).ravel()
 
-        before = cost(self._shape)[0]
+        before = cost(self._logs)[0]
 
-        def change(shape: Floats) -> tuple[float, Floats]:
-            value, slope = cost(shape)
+        def change(at: Floats) -> tuple[float, Floats]:
+            value, slope = cost(at)
             return value - before, slope
 
-        best = minimize(change, self._shape, jac=True, bounds=self._bounds, tol=1e-5)
-        self._shape = best.x
+        best = minimize(change, self._logs, jac=True, bounds=self._bounds, tol=1e-5)
+        self._logs = best.x
         return -float(best.fun)

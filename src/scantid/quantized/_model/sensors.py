@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, replace
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self, TypeAlias
 
 import numpy as np
 
@@ -18,10 +18,13 @@ from scantid._arrays import (
     check_choice,
     frozen,
 )
-from scantid._engine.blocks import first_row
-from scantid._kernels import likelihood as kernel
+from scantid._engine.scan import first_row
+from scantid._wording import option, place
 from scantid.quantized._model.flips import FlipModel, Symmetric
-from scantid.quantized._model.links import Rate, Wiring
+from scantid.quantized._model.links import CodeLink, Link, Rate
+
+# The noise's distribution function, which may overwrite its argument: logistic, or else normal.
+NoiseBelow: TypeAlias = Callable[[Floats, bool], Floats]
 
 
 def _set(sensor: object, **values: object) -> None:
@@ -74,27 +77,27 @@ class Sensor(ABC):
         return f"{type(self).__name__}({', '.join(shown)})"
 
     @abstractmethod
-    def _wiring(self) -> Wiring:
-        """Its link in the kernels, and its unknowns."""
+    def _link(self) -> Link:
+        """The chance of its readings, and its unknowns."""
 
     @abstractmethod
     def _filled(self, estimates: Mapping[str, Any]) -> Self:
-        """The sensor with the unknowns of its wiring known."""
+        """The sensor with the unknowns of its link known."""
 
     def _estimate(self, name: str) -> Any:
         """What `_filled` was given under this name."""
         return getattr(self, name)
 
     @abstractmethod
-    def _chances(self, output: Floats) -> Floats:
+    def _chances(self, output: Floats, below: NoiseBelow) -> Floats:
         """What `Fit.predict_proba` returns for these noise-free outputs."""
 
     @abstractmethod
-    def _codes_at(self, x: Floats, flips: Floats) -> Floats:
+    def _codes_at(self, x: Floats, flips: Floats, below: NoiseBelow) -> Floats:
         """The chance of each code at index x, with `flips` standing for per-sample ones."""
 
     @abstractmethod
-    def _read(self, output: Floats, rng: np.random.Generator) -> Array:
+    def _read(self, output: Floats, rng: np.random.Generator, below: NoiseBelow) -> Array:
         """Draw a code for each noise-free output."""
 
     def _during(self, rows: slice) -> Self:
@@ -140,7 +143,7 @@ class Comparator(Sensor):
         if np.ndim(threshold):
             threshold = as_vector(threshold, "threshold")
             if bad := first_row(threshold, np.isinf):
-                raise ValueError(f"threshold must be finite; row {bad[0]} is {bad[1]}.")
+                raise ValueError(f"threshold must be finite; {place(bad[0])} is {bad[1]}.")
         elif threshold is not None:
             threshold = as_number(threshold, "threshold")
         _set(self, threshold=threshold, noise_scale=_scale(self.noise_scale))
@@ -153,13 +156,9 @@ class Comparator(Sensor):
             return self.flips
         return Symmetric(self.flips)
 
-    def _wiring(self) -> Wiring:
-        below, logistic = self.one_means == "below", self.noise == "logistic"
-        errors = self._flips._errors(below)
-        mostly_wrong = errors.kind == kernel.BITS and sum(errors.own) > 1
-        typical = (2.4 if logistic else 1.5) * (-1 if below != mostly_wrong else 1)
-        targets = np.array([-typical, typical])
-        return Wiring(errors, targets, self.threshold, self.noise_scale, logistic, below)
+    def _link(self) -> Link:
+        logistic, below = self.noise == "logistic", self.one_means == "below"
+        return self._flips._link(Link(self.threshold, self.noise_scale, logistic, below))
 
     def _filled(self, estimates: Mapping[str, Any]) -> Comparator:
         rates = dict(estimates)
@@ -171,22 +170,20 @@ class Comparator(Sensor):
     def _estimate(self, name: str) -> Any:
         return getattr(self.flips if hasattr(self.flips, name) else self, name)
 
-    def _chances(self, output: Floats) -> Floats:
+    def _chances(self, output: Floats, below: NoiseBelow) -> Floats:
         """The chance of reading 1."""
         x = (output - self.threshold) / self.noise_scale
         zero_to_one, one_to_zero = self._flips._chances(x)
-        ones = x * (-1 if self.one_means == "below" else 1)
-        kernel.distribute(ones, self.noise == "logistic")
+        ones = below(x * (-1 if self.one_means == "below" else 1), self.noise == "logistic")
         return np.asarray(zero_to_one + (1 - zero_to_one - one_to_zero) * ones)
 
-    def _codes_at(self, x: Floats, flips: Floats) -> Floats:
-        ones = replace(
-            self, threshold=0.0, noise_scale=1.0, flips=_either(self.flips, flips)
-        )._chances(x)
+    def _codes_at(self, x: Floats, flips: Floats, below: NoiseBelow) -> Floats:
+        standard = replace(self, threshold=0.0, noise_scale=1.0, flips=_either(self.flips, flips))
+        ones = standard._chances(x, below)
         return np.column_stack([1 - ones, ones])
 
-    def _read(self, output: Floats, rng: np.random.Generator) -> Array:
-        return rng.random(len(output)) < self._chances(output)
+    def _read(self, output: Floats, rng: np.random.Generator, below: NoiseBelow) -> Array:
+        return rng.random(len(output)) < self._chances(output, below)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -220,21 +217,15 @@ class Quantizer(Sensor):
         flips = Symmetric.checked(self.flips, len(edges) + 1).rate
         _set(self, edges=edges, noise_scale=_scale(self.noise_scale), flips=flips)
 
-    def _wiring(self) -> Wiring:
+    def _link(self) -> Link:
         middle = float(self.edges[len(self.edges) // 2])
         if len(self.edges) == 1:
-            return Comparator("above", middle, self.noise_scale, self.flips)._wiring()
-        edges, errors = self.edges - middle, Symmetric(self.flips)._errors(False)
-        errors = replace(
-            errors,
-            kind=kernel.CODES,
-            own=(errors.own[0], 0.0),
-            table=np.concatenate([[-1e100], edges, [1e100]]),
-            rates=tuple(Rate(rate.name, (0,)) for rate in errors.rates),
-        )
-        bounds = np.concatenate([[2 * edges[0] - edges[1]], edges, [2 * edges[-1] - edges[-2]]])
-        targets = (bounds[1:] + bounds[:-1]) / 2
-        return Wiring(errors, targets, middle, self.noise_scale, has_edges=True)
+            return Comparator("above", middle, self.noise_scale, self.flips)._link()
+        table = np.concatenate([[-1e100], self.edges - middle, [1e100]])
+        link = CodeLink(middle, self.noise_scale, kind="codes", table=table)
+        link = Symmetric(self.flips)._link(link)  # a glitch has the first of its parameters only
+        rates = tuple(Rate(rate.name, (0,)) for rate in link.rates)
+        return replace(link, own=(link.own[0], 0.0), rates=rates)
 
     def _filled(self, estimates: Mapping[str, Any]) -> Quantizer:
         edges = estimates.get("threshold", self.edges)  # a single edge, in units of the noise
@@ -244,18 +235,17 @@ class Quantizer(Sensor):
     def _estimate(self, name: str) -> Any:
         return self.edges[0] if name == "threshold" else getattr(self, name)
 
-    def _chances(self, output: Floats) -> Floats:
+    def _chances(self, output: Floats, below: NoiseBelow) -> Floats:
         """The chance of each code."""
-        below = (self.edges - output[:, None]) / self.noise_scale
-        kernel.distribute(below.reshape(-1), False)
-        true, glitch = np.diff(below, prepend=0, append=1), np.asarray(self.flips)[..., None]
+        under = below((self.edges - output[:, None]) / self.noise_scale, False)
+        true, glitch = np.diff(under, prepend=0, append=1), np.asarray(self.flips)[..., None]
         return np.asarray(true * (1 - glitch) + (1 - true) * glitch / len(self.edges))
 
-    def _codes_at(self, x: Floats, flips: Floats) -> Floats:
+    def _codes_at(self, x: Floats, flips: Floats, below: NoiseBelow) -> Floats:
         output = self.edges[len(self.edges) // 2] + x * (self.noise_scale or 1)
-        return replace(self, flips=_either(self.flips, flips))._chances(output)
+        return replace(self, flips=_either(self.flips, flips))._chances(output, below)
 
-    def _read(self, output: Floats, rng: np.random.Generator) -> Array:
+    def _read(self, output: Floats, rng: np.random.Generator, below: NoiseBelow) -> Array:
         n, levels = len(output), len(self.edges) + 1
         codes = np.searchsorted(self.edges, output + rng.normal(0, self.noise_scale or 0, n))
         glitches = np.flatnonzero(rng.random(n) < self.flips)
@@ -263,12 +253,12 @@ class Quantizer(Sensor):
         return codes
 
 
-def wire(sensor: Sensor, rows: int, *, needed_by: str | None = None) -> Wiring:
+def link_of(sensor: Sensor, rows: int, *, needed_by: str | None = None) -> Link:
     """Check a sensor against a record of `rows` rows; `needed_by` names who needs all of it."""
     if not isinstance(sensor, Sensor):
         raise TypeError(f"sensor must be a Comparator or a Quantizer, not {type(sensor).__name__}.")
-    wiring = sensor._wiring()
-    per_sample = {"threshold": wiring.thresholds, "flips": wiring.errors.per_sample}
+    link = sensor._link()
+    per_sample = {"threshold": link.thresholds, "flips": link.flips}
     for name, values in per_sample.items():
         if values is not None and len(values) != rows:
             raise ValueError(
@@ -277,12 +267,11 @@ def wire(sensor: Sensor, rows: int, *, needed_by: str | None = None) -> Wiring:
             )
     for name, values in per_sample.items():
         if values is not None and not needed_by and (same := _constant(values)) is not None:
-            return wire(replace(sensor, **{name: same}), rows)
-    if needed_by and not wiring.stated:
-        unknown = [name for name in ("threshold", "noise_scale") if getattr(wiring, name) is None]
-        unknown += ["flips"] * bool(wiring.errors.rates)
-        raise ValueError(f"{needed_by} needs a fully stated sensor; state {', '.join(unknown)}.")
-    return wiring
+            return link_of(replace(sensor, **{name: same}), rows)
+    if needed_by and link.unknowns:
+        unknowns = ", ".join(map(option, link.unknowns))
+        raise ValueError(f"{needed_by} needs a fully stated sensor; state {unknowns}.")
+    return link
 
 
 def _constant(values: Array) -> float | None:

@@ -1,262 +1,223 @@
-"""Safeguarded Newton ascent to the nearest maximum."""
+"""Newton's method, safeguarded: propose a step, test for convergence, search along the step.
+
+**The rule of convergence.** With a curvature C, the iteration is the map T(z) = z + step(z). If T
+shrinks distances by a factor q < 1, then T(z) lies within q / (1 - q) steps of the maximum
+(Banach). The ascent has converged when that distance, and the rise left over it, are under `tol`.
+q is measured on the last two points, with this sample's own scores and curvature: one that is
+borrowed from a subsample only proposes steps.
+"""
 
 from __future__ import annotations
 
-import enum
 import math
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from scantid._arrays import Floats
-from scantid._kernels.likelihood import FISHER, HESSIAN, SCORE
 from scantid._linalg import spectrum
+from scantid.quantized._solve.ascent import ROUNDING, Ascent, Outcome
 from scantid.quantized._solve.objective import Objective, Point
 
-ROUNDING = 1e-13  # of a log-likelihood, relative to its size
-NEAR = 1e-4  # a covariance taken this close to the maximum serves for it
-BORROWED = 0.02  # the least error that is assumed of a curvature from another point or sample
+# Two points show q along one direction only, so the steps left get a margin and a floor.
+MARGIN, LEAST_LEFT = 5, 0.02
+SLOW = 0.3  # a step over the last one, past which a curvature no longer serves
+LONGEST_STEP = 1.5
+ARMIJO = 1e-4  # the share of the promised rise that a step must achieve
+NEAR = 1e-4  # information taken this close to the maximum serves for its covariance
+NOISE = 1e-20  # of a gain, relative to the log-likelihood
+PATIENCE = 3  # flat steps in a row, before an escape and again after it
 
 
-class Outcome(enum.Enum):
-    """Why an ascent ended."""
+class Proposal(NamedTuple):
+    """The step from a point to the top of a quadratic model.
 
-    CONVERGED = enum.auto()
-    UNFINISHED = enum.auto()
-    STUCK = enum.auto()
-    RUNAWAY = enum.auto()
-
-
-@dataclass(eq=False)
-class Ascent:
-    """A path uphill, as (z, value) pairs.
-
-    Attributes
-    ----------
-    curvature : ndarray
-        The last matrix that steps were taken with.
-    final : Point or None
-        A pass near the end that holds what the covariance needs.
-    direction : ndarray or None
-        Where z was heading when the objective went flat.
-    first_gain : float
-        Twice the rise that the first step promised.
+    `size` is its distance, `gain` twice the rise that it promises, and `pace` its size over that
+    of the step before.
     """
 
-    path: list[tuple[Floats, float]]
+    point: Point
     curvature: Floats
-    outcome: Outcome = Outcome.UNFINISHED
-    final: Point | None = None
-    direction: Floats | None = None
-    first_gain: float = field(default=math.nan)
-
-    @property
-    def z(self) -> Floats:
-        """The last point."""
-        return self.path[-1][0]
-
-    @property
-    def value(self) -> float:
-        """The last value."""
-        return self.path[-1][1]
+    borrowed: bool
+    step: Floats
+    concave: bool
+    size: float
+    gain: float
+    pace: float
 
 
-def climb(
-    objective: Objective, z: Floats, tol: float, max_iter: int, curvature: Floats | None = None
+def newton(
+    objective: Objective, z: Floats, tol: float, max_iter: int, borrowed: Floats | None = None
 ) -> Ascent | None:
-    """Climb from z, if it is a valid point, until the distance left is under `tol`.
-
-    Steps reuse a subsample's `curvature`, or the first Hessian, for as long as they shrink fast.
-    The pass that is likely to be the last one takes the covariance along.
-    """
-    distance = objective.coordinates.distance
-    thrifty = curvature is not None or objective.sample.gram_is_dear
-    exact = curvature is None or objective.hessian_pays
-    point = objective.at(z, HESSIAN if exact else SCORE)
+    """Climb from z, if it is a valid point, perhaps on a subsample's `borrowed` curvature."""
+    likelihood = objective.likelihood
+    thrifty = likelihood.is_whole and (borrowed is not None or likelihood.hessian_is_dear)
+    exact = borrowed is None or objective.hessian_pays
+    point = objective.with_hessian(z) if exact else objective.with_score(z)
     if point is None:
         return None
-    ascent = Ascent([(z, point.value)], point.matrix if curvature is None else curvature)  # type: ignore[arg-type]
-    before, stalls, earlier = None, 0, 0.0
+    ascent, last, stalls = Ascent([(z, point.value)], borrowed), None, 0
     for _ in range(max_iter):
-        if point.order == HESSIAN and point.matrix is not None:
-            ascent.curvature = point.matrix
-        elif before is not None:
-            ascent.curvature = _corrected(
-                ascent.curvature, point.z - before.z, before.score - point.score
-            )
-        step, concave, ratio = _next_step(objective, ascent, point, before)
-        size, gain = distance(step, point.z), float(point.score @ step)
-        height = 1 + abs(point.value)
-        if before is None:
-            ascent.first_gain = gain
-            if curvature is not None and exact and not objective.sample.is_whole:
-                ratio = size / 2  # Newton's own pace will do for a point that is only a start
-
-        # On a borrowed curvature, one short step after a long one may be luck.
-        bound = max(ratio, earlier / 2) if point.order != HESSIAN and ratio >= BORROWED else ratio
-        earlier = bound if before is not None and point.order != HESSIAN else 0.0
-        shrink = _shrinkage(objective, point.z, step, before, bound)
-        left_little = size * shrink < tol and gain * shrink**2 < tol + tol**2 * height * len(z)
-        if concave and ((shrink < 1 and left_little) or (size < tol and gain < 1e-20 * height)):
-            ascent.path.append((point.z + step, point.value + gain / 2))
+        now = propose(objective, point, last, borrowed)
+        ascent.curvature = now.curvature
+        if last is None:
+            ascent.first_gain = now.gain
+        escaped = ascent.direction is not None
+        if has_converged(objective, now, last, tol, 1 if escaped else SLOW):
+            ascent.path.append((point.z + now.step, point.value + now.gain / 2))
             ascent.outcome = Outcome.CONVERGED
             break
 
-        flat = point.order == HESSIAN and gain < 1e-8 + ROUNDING * height
-        stalls = stalls + 1 if flat and (ratio > 0.3 or not concave) else 0
-        if stalls == 3:
-            if ascent.direction is not None:
-                ascent.outcome = _stalled(concave, size, tol)
-                break
-            stalls, trial = 0, _escape(objective, ascent, point, step, concave)
-        else:
-            order, final = HESSIAN, False
-            if thrifty and objective.sample.is_whole and concave and size < 0.3:
-                if before is None or (point.order == HESSIAN and size < 3e-3):
-                    ratio = _foreseen(objective, point, size)
-                if ratio < 0.3:
-                    goal = point.z + step
-                    stale = ascent.final is None or distance(goal - ascent.final.z, goal) > NEAR
-                    final = stale and size * ratio < min(NEAR, 50 * tol)
-                    order = objective.coordinates.wiring.information if final else SCORE
-            found = _line_search(objective, point, step, min(1, 1.5 / (size or 1)), order, final)
-            if found is not None:
-                trial, ascent.final = found, found if final else ascent.final
-            elif point.order != HESSIAN:
-                trial = objective.at(point.z, HESSIAN) or point
-            elif flat:
-                stalls, trial = 2, point
-            else:
-                ascent.outcome = Outcome.STUCK
-                break
-        before, point = point, trial
-        if point.z is not before.z:
+        stalls = stalls + 1 if has_stalled(now, escaped) else 0
+        if stalls == PATIENCE and escaped:
+            ascent.outcome = Outcome.STUCK if now.concave and now.size < NEAR else Outcome.RUNAWAY
+            break
+        evaluate = (
+            next_evaluation(objective, now, ascent, tol) if thrifty else objective.with_hessian
+        )
+        if stalls == PATIENCE:
+            (point, ascent.direction), stalls = escape(objective, now), 0
+        elif trial := line_search(objective, now, evaluate):
+            point = trial
+        elif point.hessian is None:  # the curvature may be to blame
+            point = objective.with_hessian(point.z) or point
+        elif not is_flat(now):
+            ascent.outcome = Outcome.STUCK
+            break
+
+        if point.information is not None:
+            ascent.final = point
+        if point.z is not now.point.z:
             ascent.path.append((point.z, point.value))
-    if ascent.final and distance(ascent.z - ascent.final.z, ascent.z) > NEAR:
+        last = now
+    if not _is_near(objective, ascent.final, ascent.z):
         ascent.final = None
     return ascent
 
 
-def _foreseen(objective: Objective, point: Point, size: float) -> float:
-    """A guess at the next step over this one. A wrong guess only costs a pass."""
-    coordinates = objective.coordinates
-    if point.order == HESSIAN:
-        return size * (0.5 if coordinates.wiring.errors.possible else 0.2)
-    # A subsample's maximum and its curvature are out by similar amounts, bar those of a rate.
-    return 0.1 if coordinates.size > coordinates.linear else min(0.1, 2.5 * size)
+def single_step(objective: Objective, z: Floats) -> Ascent | None:
+    """From one subsample's maximum to about the next one's, if a short exact step gets there."""
+    point = objective.with_hessian(z)
+    now = point and propose(objective, point, None, None)
+    if not (now and now.concave and now.size < SLOW / 2):
+        return None
+    path = [(z, now.point.value), (z + now.step, now.point.value + now.gain / 2)]
+    return Ascent(path, now.curvature, Outcome.CONVERGED, first_gain=now.gain)
 
 
-def _shrinkage(
-    objective: Objective, z: Floats, step: Floats, before: Point | None, ratio: float
-) -> float:
-    """A bound on the next step over this one."""
-    linear = objective.coordinates.linear
-    if before is None or linear == len(z):
-        return 5 * ratio
-    # Near 0, a rate's curvature changes as fast as the rate does.
-    old, now, change = before.z[linear:], z[linear:], step[linear:]
-    if ((old == 0) != (now == 0)).any():
-        return 1.0
-    return max(9 * ratio, 3 * float(np.max(np.abs(change) / (now + np.abs(change) + 1e-300))))
+def propose(
+    objective: Objective, point: Point, last: Proposal | None, lent: Floats | None
+) -> Proposal:
+    """Newton's step, on the latest Hessian, else on the information, else on what was `lent`."""
+    own = point.hessian
+    if own is None:
+        own = last.curvature if last and not last.borrowed else point.information
+    curvature = lent if own is None else own
+    assert curvature is not None
+    step, concave = objective.bounds.step(point.z, point.score, curvature)
+    distance = objective.coordinates.distance
+    size, gain = distance(step, point.z), float(point.score @ step)
+    taken = distance(point.z - last.point.z, point.z) if last else 0.0
+    pace = size / taken if taken else math.inf
+    return Proposal(point, curvature, own is None, step, concave, size, gain, pace)
 
 
-def _corrected(curvature: Floats, step: Floats, fall: Floats) -> Floats:
-    """The BFGS update, by which the curvature explains the score's fall over the last step."""
-    expected = curvature @ step
-    seen, foreseen = float(fall @ step), float(expected @ step)
-    if not 0 < foreseen / 5 < seen:
-        return curvature
-    return curvature + fall[:, None] * (fall / seen) - expected[:, None] * (expected / foreseen)
+def has_converged(
+    objective: Objective, now: Proposal, last: Proposal | None, tol: float, most: float
+) -> bool:
+    """The rule at the top of this module, for q below `most`."""
+    if now.borrowed or not now.concave or now.size * LEAST_LEFT > tol:
+        return False
+    if (q := contraction(objective, now, last)) >= most:
+        return False
+    left, height = max(MARGIN * q / (1 - q), LEAST_LEFT), 1 + abs(now.point.value)
+    return now.size * left < tol and now.gain * left**2 < tol + tol**2 * height * len(now.step)
 
 
-def _next_step(
-    objective: Objective, ascent: Ascent, point: Point, before: Point | None
-) -> tuple[Floats, bool, float]:
-    """The step, whether its model is concave, and the share of the way that steps fall short."""
-    z, distance = point.z, objective.coordinates.distance
-    step, concave = objective.step(z, point.score, ascent.curvature)
-    taken = 0.0 if before is None else distance(z - before.z, z)
-    if before is None or taken == 0:
-        return step, concave, 1.0
-    size = distance(step, z)
-    ratio = size / taken
-    if point.order != HESSIAN:  # a corrected curvature hides the error along the last step
-        ratio = max(ratio, BORROWED)
-    if point.order == FISHER and point.matrix is not None:
-        other, definite = objective.step(z, point.score, point.matrix)
-        if definite and _alike(point.matrix, ascent.curvature):
-            # Its distance from the Hessian: along the last step; along this one, beyond the
-            # curvature's own error; at least a share of that error; and by sampling alone.
-            miss = max(
-                distance(_retraced(objective, point, before) - other, z) / taken,
-                distance(other - step, z) / (size or 1) - 2 * size / taken,
-                0.1 * size / taken,
-                0.3 * math.sqrt(len(z) / point.sums.rows),
-            )
-            if miss < ratio:
-                ascent.curvature = ascent.curvature if before.order == HESSIAN else point.matrix
-                return other, True, miss
-        if distance(other, z) > 3 * size:  # the subsample overstates a curvature
-            return step, concave, 1.0
-    return step, concave, ratio
+def contraction(objective: Objective, now: Proposal, last: Proposal | None) -> float:
+    """How far apart T puts the last two points, over how far apart they were.
+
+    It is the larger in two norms: the distance, and the curvature's own.
+    """
+    point, distance = now.point, objective.coordinates.distance
+    if point.hessian is not None and now.gain < NOISE * (1 + abs(point.value)):
+        return 1 / (1 + MARGIN)  # the step is rounding error, and one more such is left
+    if last is None or now.pace == math.inf:
+        return math.inf
+    before = point.z - last.point.z
+    retraced = objective.bounds.step(last.point.z, last.point.score, now.curvature)[0]
+    after = before + now.step - retraced
+    energy = abs(after @ now.curvature @ after) / (abs(before @ now.curvature @ before) + 1e-300)
+    return max(distance(after, point.z) / distance(before, point.z), math.sqrt(energy))
 
 
-def _alike(first: Floats, second: Floats) -> bool:
-    """Whether two curvatures agree roughly. Outliers and rates near 0 can set them far apart."""
-    pairs = zip(first.diagonal().tolist(), second.diagonal().tolist(), strict=True)
-    return all(0.8 * a < b < 1.25 * a for a, b in pairs)
+def next_evaluation(
+    objective: Objective, now: Proposal, ascent: Ascent, tol: float
+) -> Callable[[Floats], Point | None]:
+    """What to work out at the next point. A wrong forecast costs a pass, never accuracy."""
+    exact = now.point.hessian is not None
+    pace = now.size / 3 if exact else now.pace if len(ascent.path) > 1 else 0.1
+    if not now.concave or max(pace, now.size) > SLOW:
+        return objective.with_hessian
+    if exact and not objective.hessian_pays:
+        return objective.with_score
+    is_last = now.size * pace < min(NEAR, tol / LEAST_LEFT)
+    if is_last and not _is_near(objective, ascent.final, now.point.z + now.step):
+        return objective.with_information
+    return objective.with_hessian if exact else objective.with_score
 
 
-def _retraced(objective: Objective, point: Point, before: Point) -> Floats:
-    """Where the last step would have led with the point's own matrix, from the point."""
-    assert point.matrix is not None
-    score = before.score
-    if before.order == HESSIAN and before.matrix is not None:
-        # The score's fall shows the curvature halfway, and so with the Hessian that at the point.
-        score = 2 * score - point.score - before.matrix @ (point.z - before.z)
-    return before.z - point.z + objective.step(before.z, score, point.matrix)[0]
-
-
-def _line_search(
-    objective: Objective, point: Point, step: Floats, share: float, order: int, final: bool
+def line_search(
+    objective: Objective, now: Proposal, evaluate: Callable[[Floats], Point | None]
 ) -> Point | None:
-    rates = slice(objective.coordinates.linear, None)
-    rise, slack = 1e-4 * float(point.score @ step), ROUNDING * (1 + abs(point.value))
+    """Halve the step until the objective rises enough (Armijo)."""
+    point, rates = now.point, objective.coordinates.unknowns.rates
+    share, slack = LONGEST_STEP / max(now.size, LONGEST_STEP), ROUNDING * (1 + abs(point.value))
     for _ in range(60):
-        trial = objective.at(point.z + share * step, order, final=final)
-        if trial is not None and trial.value >= point.value + share * rise - slack:
+        trial = evaluate(point.z + share * now.step)
+        if trial and trial.value >= point.value + share * ARMIJO * now.gain - slack:
             # From a rate of 0 under its maximum, Newton could only double it at every step.
-            fell = zip(point.z[rates], trial.z[rates], trial.score[rates], strict=True)
-            if not any(old > 1e-9 and new == 0 and slope > 0 for old, new, slope in fell):
+            moves = zip(point.z[rates], trial.z[rates], trial.score[rates], strict=True)
+            if not any(old > 1e-9 and new == 0 and slope > 0 for old, new, slope in moves):
                 return trial
-        share *= 0.9 if share == 1 and 0 in (point.z + step)[rates] else 0.5
+        share *= 0.9 if share == 1 and 0 in (point.z + now.step)[rates] else 0.5
     return None
 
 
-def _escape(
-    objective: Objective, ascent: Ascent, point: Point, step: Floats, concave: bool
-) -> Point:
-    """Try once to leave a flat place: a saddle, or the tail of one huge row that hides the rest."""
-    z, coordinates = point.z, objective.coordinates
-    ascent.direction, leap = step, objective.step(z, 200 * point.score, ascent.curvature)[0]
-    if not concave:
-        values, vectors, scale = spectrum(
-            ascent.curvature[: coordinates.linear, : coordinates.linear]
-        )
+def has_stalled(now: Proposal, escaped: bool) -> bool:
+    """Whether gains vanish while steps do not. After an escape, short ones may shrink slowly."""
+    most = 0.9 if escaped and now.size < NEAR else SLOW
+    return is_flat(now) and (now.pace > most or not now.concave)
+
+
+def is_flat(now: Proposal) -> bool:
+    """Whether an exact step promises next to nothing."""
+    return now.point.hessian is not None and now.gain < 1e-8 + ROUNDING * abs(now.point.value)
+
+
+def escape(objective: Objective, now: Proposal) -> tuple[Point, Floats]:
+    """Try to leave a flat place: a saddle, or the tail of one huge row that hides the rest.
+
+    Returns the next point, and the direction in which z was heading.
+    """
+    point, coordinates, direction = now.point, objective.coordinates, now.step
+    z, linear = point.z, coordinates.unknowns.linear
+    goal = z + objective.bounds.step(z, 200 * point.score, now.curvature)[0]
+    if not now.concave:
+        values, vectors, scale = spectrum(now.curvature[linear, linear])
         weakest = np.zeros(len(z))
-        weakest[: coordinates.linear] = vectors[:, 0] / scale
+        weakest[linear] = vectors[:, 0] / scale
         weakest *= math.copysign(0.5, weakest @ (z * coordinates.units**2))
         weakest /= 2 * coordinates.distance(weakest, z) or 1
         if values[0] < -1e-6:
-            leap = objective.projected(z, weakest, np.eye(len(z)))[0]
-        if coordinates.distance(step, z) < 1e-4:
-            ascent.direction = weakest if ascent.curvature.any() else z
-    trial = objective.at(z + leap, HESSIAN)
-    rose = trial is not None and trial.value >= point.value - ROUNDING * (1 + abs(point.value))
-    return trial if trial is not None and rose else point
+            goal = objective.bounds.nearest(z + weakest)
+        if now.size < NEAR:
+            direction = weakest if now.curvature.any() else z
+    trial = objective.with_hessian(goal)
+    rose = trial and trial.value >= point.value - ROUNDING * (1 + abs(point.value))
+    return trial if trial and rose else point, direction
 
 
-def _stalled(concave: bool, size: float, tol: float) -> Outcome:
-    if not concave or size > 1e-4:
-        return Outcome.RUNAWAY
-    return Outcome.CONVERGED if size < tol else Outcome.STUCK
+def _is_near(objective: Objective, point: Point | None, z: Floats) -> bool:
+    return point is not None and objective.coordinates.distance(z - point.z, z) <= NEAR

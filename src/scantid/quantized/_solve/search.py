@@ -10,32 +10,32 @@ import numpy as np
 
 from scantid._arrays import Floats
 from scantid._errors import NotIdentifiableError
-from scantid.quantized._solve.newton import Ascent, Outcome, climb
+from scantid.quantized._solve.ascent import Ascent
+from scantid.quantized._solve.newton import newton, single_step
 from scantid.quantized._solve.objective import Objective
 from scantid.quantized._solve.starts import NoUsableRowError, Squares
 
 GROWTH = 16  # from one subsample to the next
-CLOSE_ENOUGH = 125_000  # rows whose maximum is one Newton step from nearly any larger sample's
+CLOSE_ENOUGH = 200_000  # rows whose maximum is one Newton step from nearly any larger sample's
+SUBSAMPLE_STEPS, MOST_RIVALS = 30, 4
 STRETCHES = 2.0 ** (np.arange(-10, 13) / 2)
 RATE_SHARES = np.array([0, 0.06, 0.2, 0.45])  # of the way to a sensor that says nothing
 
 
 def stages(whole: Objective) -> Iterator[Objective]:
     """Growing subsamples, each with its share of the prior, and then the whole record."""
-    sample = whole.sample
-    size = whole.coordinates.size
-    smallest = max(2048, 48 * size) * (1 if size == whole.coordinates.linear else 3)
-    sizes, rows = [], sample.rows // GROWTH
+    total, coordinates = whole.likelihood.count, whole.coordinates
+    smallest = max(2048, 48 * coordinates.unknowns.size) * (3 if coordinates.link.rates else 1)
+    sizes, rows = [], total // GROWTH
     if whole.hessian_pays:
-        rows = max(rows, min(sample.rows // 8, CLOSE_ENOUGH))
+        rows = max(rows, min(total // 5, CLOSE_ENOUGH))
     while rows > 4 * smallest:
         sizes.append(rows)
         rows //= GROWTH
-    for rows in [smallest, *reversed(sizes)] if sample.rows > 8 * smallest else []:
-        if part := sample.part(rows):
-            share = part.rows / sample.rows
-            precision = None if whole.precision is None else whole.precision * share
-            yield replace(whole, sample=part, precision=precision)
+    for rows in [smallest, *reversed(sizes)] if total > 8 * smallest else []:
+        if part := whole.likelihood.subsample(rows):
+            precision = None if whole.precision is None else whole.precision * (part.count / total)
+            yield replace(whole, likelihood=part, precision=precision)
     yield whole
 
 
@@ -53,142 +53,128 @@ def search(
     long record, the `known` maximum of a similar objective takes the place of the subsamples.
     """
     kept: list[Ascent] = []
-    objectives, rows, doubtful, faint = list(stages(whole)), whole.sample.rows, False, False
-    if known and known.outcome is Outcome.CONVERGED and len(objectives) > 1:
+    objectives, rows = list(stages(whole)), whole.likelihood.count
+    concave, unsure, faint = whole.coordinates.link.is_concave, False, False
+    if known and known.converged and len(objectives) > 1:
         objectives, kept = [whole], [known]
     for objective in objectives:
         final = objective is whole
-        stage = _Stage(objective, tol if final else None, max_iter if final else 30)
+        stage = Stage(objective, tol, max_iter) if final else Stage(objective)
         if kept:
-            doubtful |= stage.follow(kept, objective.sample.rows / rows)
+            unsure |= stage.follow(kept, objective.likelihood.count / rows)
         if faint or not stage.maxima():
             try:
                 faint = stage.explore(starts, guess)
             except (NotIdentifiableError, NoUsableRowError):
                 if final:
                     raise
-            doubtful = True
-        if doubtful and stage.ascents and whole.coordinates.wiring.errors.possible:
-            doubtful = stage.scan()
-        kept, rows = stage.maxima(), objective.sample.rows
+            unsure = True
+        if unsure and stage.ascents and not concave:
+            unsure = stage.scan()
+        kept, rows = stage.maxima(), objective.likelihood.count
     if not stage.ascents:
-        whole.sample.source.refuse()
-    if not stage.maxima() and whole.coordinates.wiring.errors.possible:
+        whole.likelihood.record.refuse()
+    if not kept and not concave:
         stage.comb()
     return stage.best()
 
 
-class _Stage:
-    """The ascents made on one sample."""
+class Stage:
+    """The ascents made on one sample. Without a `tol`, its sampling error is close enough."""
 
-    def __init__(self, objective: Objective, tol: float | None, max_iter: int) -> None:
+    def __init__(
+        self, objective: Objective, tol: float | None = None, max_iter: int = SUBSAMPLE_STEPS
+    ) -> None:
         self.objective, self.tol, self.max_iter = objective, tol, max_iter
+        self.coordinates, self.unknowns = objective.coordinates, objective.coordinates.unknowns
         self.ascents: list[Ascent] = []
 
-    def climb(
-        self, z: Floats, curvature: Floats | None = None, gram: Floats | None = None
-    ) -> Ascent | None:
-        """Climb from z. Without a `curvature`, the `gram` matrix may show the conditioning."""
-        # A subsample's maximum is wanted only to within its sampling error.
-        tol = self.tol or (1.5 if curvature is None else 14) / math.sqrt(self.objective.sample.rows)
-        objective, like = self.objective, gram if curvature is None else curvature
-        if like is not None and objective.sample.suits_single_precision(like):
-            # Outliers that overflow a float, or a curvature that proves finer, end it early.
-            ascent = climb(
-                replace(objective, single=True), z, tol, min(8, self.max_iter), curvature
-            )
-            if (
-                ascent
-                and ascent.outcome is Outcome.CONVERGED
-                and objective.sample.suits_single_precision(ascent.curvature)
-            ):
-                self.ascents.append(ascent)
-                return ascent
-        if ascent := climb(objective, z, tol, self.max_iter, curvature):
+    def climb(self, z: Floats, borrowed: Floats | None = None) -> Ascent | None:
+        """Climb from z."""
+        objective, followed = self.objective, borrowed is not None
+        tol = self.tol or (5 if followed else 1.5) / math.sqrt(objective.likelihood.count)
+        quick = followed and not self.tol and objective.hessian_pays and single_step(objective, z)
+        if ascent := quick or newton(objective, z, tol, self.max_iter, borrowed):
             self.ascents.append(ascent)
         return ascent
 
     def best(self) -> Ascent:
+        """The highest maximum or, failing that, the highest ascent."""
         return (self.maxima() or [max(self.ascents, key=lambda ascent: ascent.value)])[0]
 
     def maxima(self) -> list[Ascent]:
         """The distinct maxima that could be the best on a larger sample, highest first."""
-        if len(self.ascents) < 2:
-            return [each for each in self.ascents if each.outcome is Outcome.CONVERGED]
-        distance, distinct = self.objective.coordinates.distance, list[Ascent]()
+        distinct: list[Ascent] = []
+        apart = 100 * self.tol if self.tol else 0.1
         for ascent in self.ascents:
-            if ascent.outcome is Outcome.CONVERGED and all(
-                distance(ascent.z - other.z, other.z) > (100 * self.tol if self.tol else 0.1)
-                for other in distinct
-            ):
+            gaps = (self.coordinates.distance(ascent.z - other.z, other.z) for other in distinct)
+            if ascent.converged and all(gap > apart for gap in gaps):
                 distinct.append(ascent)
         distinct.sort(key=lambda ascent: -ascent.value)
         floor = distinct[0].value - 10 - 3 * math.sqrt(abs(distinct[0].value)) if distinct else 0
-        return [ascent for ascent in distinct[:4] if ascent.value > floor]
+        return [ascent for ascent in distinct[:MOST_RIVALS] if ascent.value > floor]
 
     def follow(self, kept: list[Ascent], growth: float) -> bool:
         """Continue from a smaller sample's maxima. True if it misrepresented this one."""
-        linear, surprised = self.objective.coordinates.linear, False
+        rates, surprised = self.unknowns.rates, False
         for earlier in kept:
-            z = earlier.z.copy()
-            z[linear:] = np.maximum(z[linear:], 0.3 * growth / self.objective.sample.rows)
+            assert earlier.curvature is not None
+            z = earlier.z.copy()  # a rate of 0 there may only have been too small to show
+            z[rates] = np.maximum(z[rates], 0.3 * growth / self.objective.likelihood.count)
             ascent = self.climb(z, earlier.curvature * growth)
             surprised |= not ascent or not ascent.first_gain < growth * (100 + 30 * len(z))
         return surprised
 
     def explore(self, starts: Sequence[Floats], guess: Floats | None) -> bool:
         """Climb from every start. True if the sample was too small to give a good one."""
-        coordinates, faint, gram = self.objective.coordinates, False, None
-        if coordinates.is_affine:
+        faint = False
+        if self.coordinates.is_affine and self.objective.likelihood.record.term.is_linear:
             squares = Squares(self.objective)
             if self.objective.precision is None:
                 squares.check_rank()
             starts, faint = [*starts, *squares.starts()], squares.faint
-            gram = squares.gram if self.objective.sample.gram_is_dear else None
         if guess is not None:
-            starts = [*starts, self.objective.inside(coordinates.placed(guess, starts[0]))]
+            placed = self.coordinates.placed(guess, starts[0])
+            starts = [*starts, self.objective.bounds.nearest(placed)]
         for z in starts:
-            self.climb(z, gram=gram)
+            self.climb(z)
         return faint
 
     def comb(self) -> None:
         """Look closely along the ray for a narrow peak at the edge of a plateau."""
-        best = self.best()
-        origin = best.path[0][0]
-        points = self.objective.coordinates.stretched(origin, np.geomspace(0.5, 2, 141))
-        points[:, self.objective.coordinates.linear :] = best.z[self.objective.coordinates.linear :]
+        best, rates = self.best(), self.unknowns.rates
+        points = self.coordinates.stretched(best.path[0][0], np.geomspace(0.5, 2, 141))
+        points[:, rates] = best.z[rates]
         values = self.objective.values(points)
         if 0 < (peak := int(values.argmax())) < len(values) - 1:
             self.climb(points[peak])
 
     def scan(self) -> bool:
         """Climb from each peak along the best ray. True if a distant point is nearly as high."""
-        best, coordinates = self.best(), self.objective.coordinates
-        linear, found = coordinates.linear, best.outcome is Outcome.CONVERGED
-        z, stretches = best.z, STRETCHES if coordinates.size == linear else STRETCHES[::2]
+        best, coordinates, link = self.best(), self.coordinates, self.coordinates.link
+        z, found, stretches = best.z, best.converged, STRETCHES[:: 2 if link.rates else 1]
         if not found:  # look back along the way that it ran off
-            length = np.abs(z * coordinates.units)[:linear].max()
+            length = np.abs(z * coordinates.units)[self.unknowns.linear].max()
             z = coordinates.stretched(z, np.array([1 / max(length, 1)]))[0]
         points = coordinates.stretched(z, stretches)[None]
-        if coordinates.size > linear:
-            wiring = coordinates.wiring
+        if link.rates:
             points = points.repeat(1 + len(RATE_SHARES), axis=0)
-            room = wiring.contrast(*wiring.errors.own) / 2
-            points[1:, :, linear:] = room * RATE_SHARES[:, None, None]
+            room = link.contrast(*link.own) / 2
+            points[1:, :, self.unknowns.rates] = room * RATE_SHARES[:, None, None]
         values = self.objective.values(points.reshape(-1, len(z))).reshape(len(points), -1)
-        along = np.arange(len(stretches))
-        points, values = points[values.argmax(0), along], values.max(0)
+        points, values = points[values.argmax(0), np.arange(len(stretches))], values.max(0)
 
-        # Points outside the region count as low, so that the last one inside can be a peak.
-        slack = 1e-9 * (1 + abs(best.value))
+        # Points outside the constraint count as low, so that the last one inside can be a peak.
+        slack, chance = 1e-9 * (1 + abs(best.value)), 12 + len(z)
         peak = np.zeros(len(values), bool)
-        peak[1:-1] = (values[1:-1] > values[:-2] + slack) & (values[1:-1] > values[2:] + slack)
-        far = np.abs(np.log2(stretches)) >= (0.9 if found else 0)
-        close = far & (values > best.value - 12 - len(z))
-        seeds = peak & far & (values > 1.25 * best.value - 12 - len(z))
-        if self.tol and (coordinates.size > linear or not found):
+        peak[1:-1] = values[1:-1] > np.maximum(values[:-2], values[2:]) + slack
+        octaves = np.abs(np.log2(stretches))
+        far = octaves >= (0.9 if found else 0)
+        close = far & (values > best.value - chance)
+        seeds = peak & far & (values > 1.25 * best.value - chance)
+        if self.tol and (link.rates or not found):
             # The direction may change along with the length, and so hide a peak from the ray.
             seeds |= np.isin(stretches, [4, 16] if found else [0.25, 1, 4]) & (close | (not found))
         for z in points[seeds & np.isfinite(values)]:
             self.climb(z)
-        return bool((close & (np.abs(np.log2(stretches)) >= 2)).any())
+        return bool((close & (octaves >= 2)).any())

@@ -9,12 +9,17 @@ import numpy as np
 
 from scantid._arrays import Floats
 from scantid._errors import NotIdentifiableError
-from scantid._kernels import likelihood as kernel
 from scantid._linalg import definite, rank
-from scantid.quantized._solve.newton import climb
+from scantid._wording import option
+from scantid.quantized._model.layout import Kernel
+from scantid.quantized._solve.newton import newton
 from scantid.quantized._solve.objective import Objective
 
+GAIN = -1  # the place in v that the factor on the targets takes
+FIRST_RATE = 0.05  # of the way to a sensor that says nothing
 DEPTHS = np.arange(0.3, 4.3, 0.15)  # of a threshold, in standard deviations of the output
+SHARP = 1.5  # a misfit over the stated noise, up to which Newton's method sees the maximum
+RARE = 0.12  # a share of the readings' variance explained, below which crossings may be rare
 
 
 class NoUsableRowError(ValueError):
@@ -22,117 +27,108 @@ class NoUsableRowError(ValueError):
 
 
 class Squares:
-    """The sum of (index - t * target)**2 as a quadratic form in the kernel's parameters.
+    """The sum of (index - gain * target)**2, as a quadratic form in the kernel's parameters.
 
-    t takes the place of the last of them. With `limits`, rows beyond them are left out.
+    With `limits`, rows beyond them are left out.
     """
 
     def __init__(self, objective: Objective, limits: Floats | None = None) -> None:
         self._objective, coordinates = objective, objective.coordinates
-        wiring, source = coordinates.wiring, objective.sample.source
-        link = kernel.Link(kernel.SQUARES, wiring.levels, False, False, False, wiring.targets)
-        origin = np.zeros(len(coordinates.origin))
-        sums = objective.sample.sums(link, kernel.HESSIAN, origin, limits=limits)
+        self._link, unknowns = coordinates.link, coordinates.unknowns
+        sums = objective.likelihood.squares(self._link, limits)
         if sums.rows == 0:
             raise NoUsableRowError(
                 "The record has no usable row: each has a NaN reading, touches a NaN input, or "
                 "has a weight of 0."
             )
         form = sums.matrix
-        assert form is not None
-        if not np.isfinite(form.sum()):
-            source.refuse()
-        self._basis = coordinates.basis[:, : coordinates.linear]
-        self.gram = self._basis.T @ form @ self._basis
-        """The Gram matrix of the index's derivatives."""
-        coordinates.learn_units(self.gram.diagonal() / sums.weight)
-        form[-1] = form[:, -1] = -sums.score
-        form[-1, -1] = -2 * sums.value
+        if form is None or not np.isfinite(form.sum()):
+            objective.likelihood.record.refuse()
+        self._basis = coordinates.basis[:, unknowns.linear]
+        self._gram = self._basis.T @ form @ self._basis
+        coordinates.learn_units(self._gram.diagonal() / sums.weight)
+        form[GAIN] = form[:, GAIN] = -sums.score
+        form[GAIN, GAIN] = -2 * sums.value
         self._form, self._weight, self._rows = form, sums.weight, sums.rows
         self._limited = limits is not None
         self._pulled = self._basis.T @ form
-        normal = self._pulled @ self._basis
+        self._normal = self._pulled @ self._basis
         if objective.precision is not None:
-            normal[: coordinates.taps, : coordinates.taps] += objective.precision
-        self._normal = normal
+            self._normal[unknowns.taps, unknowns.taps] += objective.precision
         self.faint = False
         """Whether the sample is too small to show the taps' direction; `starts` sets it."""
+
+    @property
+    def gram(self) -> Floats:
+        """For a stated sensor: the Gram matrix of the index's derivatives, plus the prior's."""
+        return self._normal
 
     def check_rank(self) -> None:
         """Refuse an input that leaves some combination of the unknowns without effect."""
         coordinates = self._objective.coordinates
-        p, wiring = coordinates.taps, coordinates.wiring
-        size = p if wiring.has_edges else coordinates.linear
-        found = rank(self.gram[:size, :size])
+        p = len(coordinates.used)
+        size = len(self._gram) - (coordinates.scale_is_free and self._link.fixes_scale)
+        found = rank(self._gram[:size, :size])
         if found == size:
             return
         beside = " beside the threshold, which acts as a constant column" * (size > p)
         raise NotIdentifiableError(
             f"The input excites only {max(found - size + p, 0)} of {p} taps{beside}: that is the "
             "rank of the regressors. A single sinusoid, a repeated or constant column, a huge "
-            "offset or too few rows do this. Use a richer input, fewer taps, or prior=Ridge(...)."
+            f"offset or too few rows do this. Use a richer input, fewer taps, or "
+            f"{option('prior=Ridge(...)')}."
         )
+
+    def solve(self, stretch: float = 1.0) -> tuple[Floats, float]:
+        """Fit the index to the targets, `stretch` times as far out: z, and the rms misfit."""
+        origin, model = self._objective.coordinates.origin.copy(), definite(self._normal)
+        origin[GAIN] = self._link.gain(origin[Kernel.OWN], stretch)
+        gain_is_free = self._basis[GAIN].any()
+        z = model.solve(self._basis[GAIN] if gain_is_free else -self._pulled @ origin)
+        v = origin + self._basis @ z
+        misfit = math.sqrt(max(float(v @ self._form @ v), 0) / self._weight)
+        if gain_is_free:  # noise as wide as the misfit, or a quarter of the narrowest cell
+            z = z / max(misfit, v[GAIN] * np.diff(self._link.targets).min() / 4)
+        return self._completed(z, FIRST_RATE), misfit
 
     def starts(self) -> list[Floats]:
         """Unknowns from which Newton's method can see the maximum, the likeliest first.
 
         Any start serves a concave likelihood. Flips make it flat wherever the index is far off.
         """
-        objective, coordinates = self._objective, self._objective.coordinates
-        wiring, spreads = coordinates.wiring, objective.sample.source.spreads
-        z, misfit = self._solve(1.0)
-        if not wiring.errors.possible:
+        z, misfit = self.solve()
+        if self._link.is_concave:
             return [z]
-        blur = 0.0 if coordinates.scale_is_free else misfit / 2
-        if blur > 1.5 and not wiring.has_edges:
-            z = self._solve(blur)[0]
-        starts = [self._sharpened(z, blur)]
-        if not wiring.has_edges:
+        blur = 0.0 if self._objective.coordinates.scale_is_free else misfit / 2
+        starts = [self._sharpened(self.solve(blur)[0], blur) if blur > SHARP else z]
+        if self._link.levels == 2:
             starts += self._rare_crossings(blur > 1)
-        spiky = self._form.diagonal()[:-3] > 3 * self._weight * spreads**2
+        spreads = self._objective.likelihood.record.scales.spreads
+        spiky = self._form.diagonal()[Kernel.COLUMNS] > 3 * self._weight * spreads**2
         if (spiky & (spreads > 0)).any() and not self._limited:
             try:
-                tame = Squares(objective, np.where(spreads, 5 * spreads, np.inf))
+                tame = Squares(self._objective, np.where(spreads, 5 * spreads, np.inf))
             except NoUsableRowError:
                 return starts
             starts, self.faint = tame.starts() + starts, tame.faint
         return starts
 
-    def _solve(self, gain: float) -> tuple[Floats, float]:
-        """Fit the index to `gain` times the targets: the unknowns, and the rms misfit."""
-        coordinates = self._objective.coordinates
-        wiring, origin = coordinates.wiring, coordinates.origin.copy()
-        if not wiring.has_edges:
-            origin[-1] = gain
-        scales_edges = wiring.has_edges and coordinates.scale_is_free
-        z = definite(self._normal).solve(
-            self._basis[-1] if scales_edges else -self._pulled @ origin
-        )
-        v = origin + self._basis @ z
-        misfit = math.sqrt(max(float(v @ self._form @ v), 0) / self._weight)
-        if scales_edges:  # noise as wide as the misfit, or a quarter of the narrowest cell
-            quarter = float(v[-1] * np.diff(wiring.targets).min() / 4)
-            z = z * (1 / float(max(misfit, quarter)))
-        return self._completed(z, 0.05), misfit
-
     def _completed(self, linear: Floats, rate: float) -> Floats:
-        """With flip rates, and inside the region."""
-        coordinates = self._objective.coordinates
-        wiring, count = coordinates.wiring, len(linear)
-        z = np.full(coordinates.size, rate * wiring.contrast(*wiring.errors.own))
-        z[:count] = linear
-        if self._objective.region is None:
+        """With flip rates, and inside the constraint."""
+        unknowns, bounds = self._objective.coordinates.unknowns, self._objective.bounds
+        z = np.full(unknowns.size, rate * self._link.contrast(*self._link.own))
+        z[unknowns.linear] = linear
+        if not bounds.excludes(z):
             return z
         metric = np.eye(len(z))
-        metric[:count, :count] = definite(self._normal).matrix
-        z += self._objective.projected(z, np.zeros_like(z), metric)[0]
-        return z
+        metric[unknowns.linear, unknowns.linear] = definite(self._normal).matrix
+        return bounds.nearest(z, metric)
 
     def _sharpened(self, z: Floats, blur: float) -> Floats:
         """Follow the maximum from `blur` times the stated noise down to nearly that noise."""
-        while blur > 1.5:
+        while blur > SHARP:
             coordinates = self._objective.coordinates.blurred(blur)
-            ascent = climb(replace(self._objective, coordinates=coordinates), z, 0.01, 8)
+            ascent = newton(replace(self._objective, coordinates=coordinates), z, 0.01, 8)
             z, blur = ascent.z if ascent else z, blur / 2.5
         return z
 
@@ -141,37 +137,36 @@ class Squares:
 
         Least squares still gives the taps' direction. The threshold's depth is then scanned.
         """
-        objective, coordinates = self._objective, self._objective.coordinates
-        form, n = self._form, self._weight
-        means = form[-3] / n
+        coordinates, form, n = self._objective.coordinates, self._form, self._weight
+        means = form[Kernel.INTERCEPT] / n
         centred = form - n * means * means[:, None]
-        used = np.flatnonzero(self._basis[:-3].any(axis=1))
-        shape = np.zeros(len(form))
-        shape[used] = definite(centred[used][:, used]).solve(-centred[used, -1])
-        explained = -float(shape @ centred[-1])
-        share = explained / centred[-1, -1] if centred[-1, -1] > 1e-9 * n else 0.0
+        used = np.flatnonzero(self._basis[Kernel.COLUMNS].any(axis=1))
+        direction = np.zeros(len(form))
+        direction[used] = definite(centred[used][:, used]).solve(-centred[used, GAIN])
+        explained, total = -float(direction @ centred[GAIN]), centred[GAIN, GAIN]
+        share = explained / total if total > 1e-9 * n else 0.0
         self.faint = share * self._rows < 60 + 10 * len(used)
-        if share <= 0 or (share > 0.12 and not forced):
+        if share <= 0 or (share > RARE and not forced):
             return []
 
         depths = np.concatenate([DEPTHS, -DEPTHS])
-        shapes = np.tile(shape / math.sqrt(explained / n), (len(depths), 1))
-        shapes[:, -3] = depths - shapes[0] @ means
-        model = definite(self._normal)
-        stated = np.append(coordinates.origin[:-2], [0, 0])
+        indices = np.tile(direction / math.sqrt(explained / n), (len(depths), 1))
+        indices[:, Kernel.INTERCEPT] = depths - indices[0] @ means
+        model, stated = definite(self._normal), coordinates.origin.copy()
+        stated[Kernel.OWN] = 0
         base = model.solve(-self._pulled @ stated)
         nearest = stated + self._basis @ base
         reach, gains = nearest @ form @ nearest, np.full(len(depths), 3.0)
         if reach > 0.1 * n:  # the stated threshold and noise fix the gain at each depth
-            overlaps = shapes @ (form @ nearest)
+            overlaps = indices @ (form @ nearest)
             gains = reach / np.where(overlaps > 1e-9 * reach, overlaps, np.inf)
-        linear = base + gains[:, None] * (shapes @ self._pulled.T @ model.inverse())
+        linear = base + gains[:, None] * (indices @ self._pulled.T @ model.inverse())
         # The share of readings that say "above" leaves this much to flips.
-        above = (1 - means[-1] / abs(coordinates.wiring.targets[0])) / 2
+        above = (1 - means[GAIN] / abs(self._link.targets[0])) / 2
         crossing = np.array([math.erfc(-depth / math.sqrt(2)) / 2 for depth in depths])
         rates = ((above - crossing) / (1 - 2 * crossing)).clip(0.002, 0.45)
         points = np.array([self._completed(*each) for each in zip(linear, rates, strict=True)])
         blurs, natural = np.maximum(gains / 3, 1), coordinates.natural(points)
-        natural[:, :-2] /= blurs[:, None]
-        best = int(np.argmax(objective.sample.values(coordinates.wiring.link(), natural)))
+        natural[:, Kernel.INDEX] /= blurs[:, None]
+        best = int(np.argmax(self._objective.likelihood.values(self._link, natural)))
         return [self._sharpened(points[best], blurs[best])]

@@ -5,7 +5,7 @@ from scantid._kernels.isa cimport column, kernels, st_pairs, st_signal
 
 # Samples `origin` on of a signal with one part (real) or two (real and imaginary). Each part loses
 # its `reference`, then its `shift`: two steps, so that a huge offset costs no digits.
-cdef struct Source:
+cdef struct Centred:
     st_signal part[2]
     int parts
     Py_ssize_t origin
@@ -13,18 +13,18 @@ cdef struct Source:
     double shift[2]
 
 
-cdef inline double load_part(double *out, const Source *source, int part, Py_ssize_t first,
+cdef inline double load_part(double *out, const Centred *series, int part, Py_ssize_t first,
                              Py_ssize_t n, Py_ssize_t begin, Py_ssize_t end) noexcept nogil:
     """Load n centred samples, with zeros before sample `begin` and from `end` on; their sum."""
     begin = min(max(begin - first, 0), n)
     end = min(max(end - first, begin), n)
     if begin:
         memset(out, 0, begin * sizeof(double))
-    kernels().load(out + begin, source.part[part], first + begin - source.origin, end - begin,
-                   source.reference[part])
+    kernels().load(out + begin, series.part[part], first + begin - series.origin, end - begin,
+                   series.reference[part])
     if end < n:
         memset(out + end, 0, (n - end) * sizeof(double))
-    return kernels().recentre(out + begin, source.shift[part], end - begin)
+    return kernels().recentre(out + begin, series.shift[part], end - begin)
 
 
 cdef inline st_pairs pairs_of(column *now, column *later, int parts, int family, int part,

@@ -1,0 +1,85 @@
+"""Looking into arrays wherever they lie: a few of their rows, or the first of some kind."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from scantid._arrays import Array, Integers
+from scantid._engine.backend import Backend, Fetch, Job, Local
+from scantid._engine.blocks import MOST_SAMPLES, batches, spread
+from scantid._engine.cluster import Cluster
+from scantid._engine.team import Team
+from scantid._kernels.tiles import readable
+from scantid._wording import place
+
+
+def backend_of(arrays: Sequence[Array]) -> Backend:
+    """The back end that holds these arrays."""
+    in_memory = all(isinstance(array, np.ndarray) for array in arrays)
+    return Local(arrays) if in_memory else Cluster(arrays)
+
+
+def width_of(arrays: Sequence[Array]) -> int:
+    """The samples in one row of all the arrays."""
+    return sum(array.shape[1] if array.ndim == 2 else 1 for array in arrays)
+
+
+def native(array: Array) -> Array:
+    """A piece of a record, in memory and of a type that the kernels read."""
+    array = np.asarray(array)
+    if readable(array.real):
+        return array
+    if array.dtype.kind in "iu" and array.max(initial=0) < 1 << 63:
+        return array.astype(np.int64)
+    return array.astype(np.complex128 if array.dtype.kind == "c" else np.float64)
+
+
+def gather(arrays: Sequence[Array], starts: Integers, length: int = 1) -> list[Array]:
+    """Runs of rows of each array, end to end in memory. `starts` ascend."""
+    parts: list[list[Array]] = []
+    runs = starts[:, None] + (0, length)
+    backend_of(arrays).run(Job(partial(_runs, length)), [runs], Team(1), parts.append)
+    return [native(np.concatenate(pieces)) for pieces in zip(*parts, strict=True)]
+
+
+def _runs(length: int, fetch: Fetch, block: Integers) -> list[Array]:
+    start, stop = block[0, 0], block[-1, 1]
+    rows = np.add.outer(block[:, 0], np.arange(-start, length - start)).ravel()
+    return [piece[rows] for piece in fetch(start, stop)]
+
+
+def probe(arrays: Sequence[Array], count: int, length: int = 1) -> list[Array]:
+    """Up to `count` runs of rows from all over each array."""
+    rows = len(arrays[0])
+    return gather(arrays, spread(0, rows, min(rows // length, count), length), length)
+
+
+def first_row(array: Array, test: Callable[[Array], Array]) -> tuple[int, Any] | None:
+    """The first row with an entry that passes `test`, and that entry."""
+    found: list[tuple[int, Any] | None] = []
+    runs = batches(0, len(array), max(1, MOST_SAMPLES // 4 // width_of([array])))
+    job = Job(partial(_first_in, test), multiple=1)
+    backend_of([array]).run(job, list(runs[:, None]), Team(1), found.append)
+    return next(filter(None, found), None)
+
+
+def _first_in(
+    test: Callable[[Array], Array], fetch: Fetch, block: Integers
+) -> tuple[int, Any] | None:
+    (piece,) = fetch(*block[0])
+    passes = test(piece)
+    where = np.unravel_index(np.argmax(passes), passes.shape)
+    return (int(block[0, 0] + where[0]), piece[where].item()) if passes[where] else None
+
+
+def check_finite(signal: Array, name: str) -> None:
+    """Name the first sample that is not finite."""
+    if bad := first_row(signal, lambda piece: ~np.isfinite(piece)):
+        raise ValueError(
+            f"{name} holds {bad[1]} in {place(bad[0])}. Every sample must be finite: fill the gap, "
+            "or use the stretches on either side of it."
+        )

@@ -1,0 +1,1 @@
+"""Tests of a maximum against the record: a module for each."""

@@ -1,0 +1,43 @@
+"""Readings that need a negative noise scale, as when `one_means` is the wrong way round."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from scantid._linalg import Cholesky
+from scantid._wording import option
+from scantid.quantized._model.coordinates import Coordinates
+from scantid.quantized._model.layout import Kernel, Model
+from scantid.quantized._solve.maximum import Maximum
+
+UNKNOWN_ERRORS, STATED_ERRORS = 3, 6  # standard errors below zero, for each kind of noise scale
+
+
+def check_polarity(found: Maximum, errors: int = UNKNOWN_ERRORS) -> None:
+    """Refuse an estimated noise scale that is negative by `errors` standard errors."""
+    s, error = found.precision_of_noise()
+    if s < -errors * error:
+        raise ValueError(
+            f"The readings contradict the sensor: they need a negative noise scale "
+            f"(1 / noise_scale = {s:.3g} +- {error:.3g}). Either {option('one_means')} is the "
+            "wrong way round, or the threshold has the wrong sign, or the output has an offset at "
+            "zero input; for an offset, leave the threshold unstated."
+        )
+
+
+def with_free_scale(found: Maximum) -> Coordinates | None:
+    """If the score pulls a stated noise scale towards the wrong sign, unknowns to test that in."""
+    link, sums = found.objective.coordinates.link, found.final.sums
+    if link.noise_scale is None or link.threshold is None or link.fixes_scale:
+        return None
+    assert sums.matrix is not None
+    model, score = Cholesky(sums.matrix[Kernel.INDEX, Kernel.INDEX]), sums.score[Kernel.INDEX]
+    if not model.definite or score @ model.solve(score) < STATED_ERRORS**2:
+        return None
+    scales = found.objective.likelihood.record.scales
+    freed = Coordinates(replace(link, noise_scale=None), scales, plain_taps=True)
+    model = Cholesky(freed.basis.T @ sums.matrix @ freed.basis)
+    if not (freed.scale_is_free and model.definite):
+        return None
+    change = freed.parameters(model.solve(sums.score @ freed.basis))[Model.PRECISION]
+    return freed if change < -0.5 / link.noise_scale else None

@@ -1,0 +1,49 @@
+"""An ascent that reached no finite maximum: where it was going, and why."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from scantid._arrays import Floats
+from scantid._errors import NoFiniteEstimateError
+from scantid._wording import option
+from scantid.quantized._model.coordinates import Coordinates
+from scantid.quantized._model.layout import Model
+from scantid.quantized._solve.ascent import Ascent
+
+
+def heading(coordinates: Coordinates, ascent: Ascent) -> Floats:
+    """The taps' unit direction, or zeros if only the sensor's parameters run away."""
+    z = ascent.z
+    direction = z - ascent.path[0][0] if ascent.direction is None else ascent.direction
+    change, in_index = coordinates.slopes(z) @ direction, np.abs(direction * coordinates.units)
+    taps_stay = in_index[coordinates.unknowns.taps].max() < 1e-3 * in_index.max()
+    sharpening = abs(change[Model.PRECISION]) / (coordinates.distance(direction, z) or 1)
+    noise_vanishes = sharpening > 0.01 * coordinates.parameters(z)[Model.PRECISION]
+    if taps_stay or (coordinates.link.fixes_scale and coordinates.scale_is_free and noise_vanishes):
+        return np.zeros_like(change[Model.TAPS])
+    return change[Model.TAPS] / (np.linalg.norm(change[Model.TAPS]) or 1)
+
+
+def refusal(coordinates: Coordinates, direction: Floats) -> NoFiniteEstimateError:
+    """The error for taps that run this way."""
+    along = np.array2string(direction.round(3) + 0.0, threshold=12, separator=", ")
+    within, prior = option("within=Ball(...)"), option("prior=Ridge(...)")
+    remedies = f"Bound the taps with {within}, or use {prior} or more data."
+    if not direction.any():
+        message = (
+            "The likelihood rises for ever as the sensor's own parameters run away, as when every "
+            "reading is the same or the codes show no noise. Check the readings, or state "
+            f"{option('noise_scale')} and any threshold; {within} and {prior} bound only the taps."
+        )
+    elif coordinates.link.is_concave:
+        message = (
+            f"The readings are separated: taps along {along} put no reading on the wrong side, so "
+            f"the likelihood rises for ever as they grow. {remedies}"
+        )
+    else:
+        message = (
+            f"The likelihood's maximum lies at infinity: it rises for ever as the taps grow along "
+            f"{along}, with flips explaining every error. {remedies}"
+        )
+    return NoFiniteEstimateError(message, direction)
