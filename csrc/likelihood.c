@@ -68,6 +68,8 @@ INLINE void add_rows(st_link link, st_rows rows, const prepared *tile, ptrdiff_t
         terms row = terms_at(&link, &rows, tile, t, kind, logistic, order, far);
         vec weight = load(rows.weight + t);
         fetch(piece, t);
+        if (order == ST_VALUE && rows.chance)
+            store(rows.chance + t, row.chance * exponential(row.exponent));
         if (rows.weighted)
             row.exponent += logarithm(row.chance, (bits){0});
         else
@@ -109,17 +111,4 @@ void KERNEL(link)(const st_link *link, st_order order, const st_rows *rows, ptrd
     CASE(ST_TABLE_FLIPS, 0, 0) CASE(ST_TABLE_FLIPS, 1, 0)
     CASE(ST_CODES, 0, 0) CASE(ST_CODES, 0, 1)
     CASE(ST_SQUARES, 0, 0)
-}
-
-void KERNEL(distribution)(double *x, int logistic, ptrdiff_t n)
-{
-    tails noise;
-    if (logistic)
-        find_tails(&noise, x, 1, n, NULL);
-    else
-        find_tails(&noise, x, 0, n, NULL);
-    for (ptrdiff_t t = 0; t < n; t += LANES) {
-        vec at = load(x + t), tail = noise.mass[t / LANES] * noise.scale[t / LANES];
-        store(x + t, choose(at > 0, 1 - tail, choose(at == at, tail, at)));
-    }
 }

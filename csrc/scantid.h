@@ -56,6 +56,7 @@ typedef struct {
     const double *index, *code, *weight;
     const double *flips; /* a rate per row in place of the link's, or NULL */
     int weighted;        /* weights other than 0 and 1 may occur */
+    double *chance;      /* of each reading, with ST_VALUE; or NULL */
     double *slope;       /* weight * d/dx */
     st_ahead *ahead;
     double *bend[3];     /* weight * the row of x in the information matrix */
@@ -192,8 +193,6 @@ enum { ST_STATISTICS = 2 }; /* of each branch, in the table of `st_windows` */
     X(void, slice,                                                                               \
       (const st_slicer *slicer, const double *output, const double *weight, double *miss,        \
        double *choice, ptrdiff_t n, st_slicer_sums *sums))                                       \
-    /* Replace up to ST_TILE values by the noise's distribution function at them. */             \
-    X(void, distribution, (double *x, int logistic, ptrdiff_t n))                                \
     X(void, link,                                                                                \
       (const st_link *link, st_order order, const st_rows *rows, ptrdiff_t n,                    \
        st_link_sums *sums))

@@ -12,6 +12,10 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
     from matplotlib.lines import Line2D
+else:
+    Axes = Figure = Line2D = Any  # matplotlib loads only when a picture is drawn
+
+__all__ = ["Axes", "Figure"]
 
 COLOURS = ("#1f5fa8", "#d1611a", "#2f8f5b", "#8a4fa8", "#a8342f", "#5f6b73", "#b8960c", "#17a2b8")
 GUIDE: dict[str, Any] = {"color": "0.55", "linewidth": 0.8, "zorder": 1}

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from scantid import quantized as qz
 from scantid._arrays import Array, Floats, as_finite_vector, as_number
-from scantid.quantized._passes.forward import noise_below
+from scantid.quantized._passes.forward import chances_at
 
 __all__ = ["FlipProbitClassifier"]
 
@@ -99,5 +99,4 @@ class FlipProbitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
     def predict_proba(self, X: ArrayLike) -> Floats:
         """The chance of each label as it would be recorded, flips included."""
         index = self.decision_function(X)
-        second = qz.Comparator("above", 0.0, 1.0, self.flips_)._chances(index, noise_below)
-        return np.column_stack([1 - second, second])
+        return chances_at(qz.Comparator("above", 0.0, 1.0, self.flips_)._link(), index, range(2))

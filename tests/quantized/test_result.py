@@ -7,7 +7,7 @@ from scipy import signal, stats
 
 from scantid import lags
 from scantid import quantized as qz
-from scantid._kernels.likelihood import distribute
+from scantid.quantized._passes.forward import chances_at
 
 STATED = qz.Comparator("above", 0.5, 0.8, 0.1)
 SENSORS = [
@@ -30,9 +30,8 @@ def test_simulated_readings_have_the_models_frequencies(sensor):
 @pytest.mark.parametrize(("logistic", "law"), [(False, stats.norm), (True, stats.logistic)])
 def test_the_noises_distribution_matches_scipys(isa, logistic, law):
     x = np.append(np.linspace(-35, 35, 1001), [np.nan, np.inf, -np.inf, 1e200, -1e200])
-    expected = law.cdf(x)
-    distribute(x, logistic)
-    assert_allclose(x, expected, rtol=1e-12)
+    link = qz.Comparator("above", 0, 1, 0, "logistic" if logistic else "normal")._link()
+    assert_allclose(chances_at(link, x, range(2)).T, [law.sf(x), law.cdf(x)], rtol=1e-12)
 
 
 def test_a_seed_fixes_the_simulation(rng):

@@ -1,1 +1,7 @@
 """Passes over a record: blocks, subsamples, threads, and a local or a cluster back end."""
+
+from scantid._engine.blas import serial_blas
+from scantid._engine.blocks import VECTOR, batches, one_run, plan, share, spread
+from scantid._engine.rows import Record, Rows
+from scantid._engine.scan import check_finite, first_row, native, probe, width_of
+from scantid._engine.team import Team, default_workers

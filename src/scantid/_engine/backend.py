@@ -45,7 +45,6 @@ class Local:
     arrays: Sequence[Array]
 
     def run(self, job: Job, blocks: Sequence[Integers], team: Team, take: Take) -> None:
-        """Hand the job's results to `take`, in the blocks' order."""
         team.run(partial(job.run, self.fetch), blocks, take)
 
     def fetch(self, start: int, stop: int) -> list[Array]:

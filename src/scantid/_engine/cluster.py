@@ -63,7 +63,8 @@ class Cluster:
 
     def _task(self, job: Job, blocks: list[Integers], home: Sequence[str] | None) -> Any:
         import cloudpickle
-        import dask
+        from dask.base import annotate
+        from dask.delayed import delayed
 
         start, stop = max(blocks[0][0, 0] - job.before, 0), blocks[-1][-1, 1] + job.after
         pieces = [self._pieces(k, start, stop) for k in range(len(self._arrays))]
@@ -71,15 +72,11 @@ class Cluster:
         # Dask's own pickling would leave the job's small arrays unaligned for the kernels.
         run = partial(_run, cloudpickle.dumps((job, blocks), protocol=4), origins)
         # Left to itself, the scheduler may bring a chunk to the worker that holds its overlap.
-        with dask.annotate(**({"workers": home, "allow_other_workers": True} if home else {})):
-            return dask.delayed(run, pure=False)(
-                *(piece for each in pieces for piece in each.values())
-            )
+        with annotate(**({"workers": home, "allow_other_workers": True} if home else {})):
+            return delayed(run, pure=False)(*(piece for each in pieces for piece in each.values()))
 
     def _pieces(self, k: int, start: int, stop: int) -> dict[int, Any]:
         """By first row: whole chunks where most is wanted, and elsewhere the part that travels."""
-        from dask.delayed import delayed
-
         if k not in self._chunks:
             return {start: np.asarray(self._arrays[k][start:stop])}
         (edges, chunks), pieces = self._chunks[k], {}
@@ -89,7 +86,7 @@ class Cluster:
             if high - low > MOSTLY * (last - first):
                 pieces[first] = chunks[i]
             elif high > low:
-                pieces[low] = delayed(_part, pure=False)(chunks[i], low - first, high - first)
+                pieces[low] = chunks[i][low - first : high - first]
         return pieces
 
 
@@ -97,10 +94,6 @@ def _holders(array: Any) -> dict[Any, Sequence[str]]:
     """The workers that hold each persisted chunk."""
     futures = sys.modules["distributed"].futures_of(array) if "distributed" in sys.modules else []
     return dict(futures[0].client.who_has(futures)) if futures else {}
-
-
-def _part(chunk: Array, start: int, stop: int) -> Array:
-    return chunk[start:stop]
 
 
 def _run(pickled: bytes, origins: list[list[int]], *flat: Array) -> list[Any]:

@@ -45,18 +45,6 @@ class Record(Generic[Opened]):
         return len(self.arrays[0])
 
 
-def _open_and_run(
-    opener: Opener[Any],
-    reach: tuple[int, int],
-    task: Callable[..., Any],
-    fetch: Fetch,
-    block: Integers,
-) -> Any:
-    start = max(block[0, 0] - reach[0], 0)
-    pieces = [native(piece) for piece in fetch(start, block[-1, 1] + reach[1])]
-    return task(opener(pieces, start), block)
-
-
 class Rows(Generic[Opened]):
     """Runs of a record's rows, by default all of them, and the threads that read them."""
 
@@ -101,13 +89,19 @@ class Rows(Generic[Opened]):
         On a cluster it runs as a `Job` beside the rows, unless it writes to this process's memory
         and so must run `here`.
         """
-        record, reach = self.record, (self.record.before, self.record.after)
+        record = self.record
         if record.opened is not None:
             self.team.run(partial(task, record.opened), blocks, take)
             return
-        job = Job(partial(_open_and_run, record.opener, reach, task), *reach, multiple, additive)
+        opener, before, after = record.opener, record.before, record.after
+
+        def run(fetch: Fetch, block: Integers) -> Any:
+            start = max(block[0, 0] - before, 0)
+            pieces = [native(piece) for piece in fetch(start, block[-1, 1] + after)]
+            return task(opener(pieces, start), block)
+
         backend = Local(record.arrays) if here else record.backend
-        backend.run(job, blocks, self.team, take)
+        backend.run(Job(run, before, after, multiple, additive), blocks, self.team, take)
 
     def sum(
         self, task: Callable[[Opened, Integers], Array], blocks: Sequence[Integers], **how: Any

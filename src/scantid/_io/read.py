@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from scantid._arrays import Array
-from scantid._engine.team import Team
+from scantid._engine import Team
 from scantid._io import binary
 from scantid._io.columns import Wanted
 from scantid._io.times import check_even

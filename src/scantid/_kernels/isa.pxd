@@ -30,6 +30,7 @@ cdef extern from "scantid.h" nogil:
         const double *weight
         const double *flips
         int weighted
+        double *chance
         double *slope
         st_ahead *ahead
         double *bend[3]
@@ -116,7 +117,6 @@ cdef extern from "scantid.h" nogil:
         void slice(const st_slicer *, column, column, double *, double *, Py_ssize_t,
                    st_slicer_sums *) noexcept nogil
         int censor(double *, double, Py_ssize_t) noexcept nogil
-        void distribution(double *, int, Py_ssize_t) noexcept nogil
         void link(const st_link *, st_order, const st_rows *, Py_ssize_t, st_link_sums *) noexcept nogil
 
     const st_kernels *st_supported(int rank)

@@ -13,8 +13,6 @@ SQUARES: int
 HEAD_SIZE: int
 BIN_COUNT: int
 
-def distribute(x: Floats, logistic: bool) -> None: ...
-
 class KernelLink:
     def __init__(
         self,
@@ -24,6 +22,9 @@ class KernelLink:
         one_is_below: bool,
         with_own: bool,
         table: Floats,
+    ) -> None: ...
+    def chances(
+        self, x: Floats, code: int, own: Floats, flips: Floats | None, out: Floats
     ) -> None: ...
 
 class LikelihoodKernel:

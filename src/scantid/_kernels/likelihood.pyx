@@ -98,7 +98,7 @@ cdef int add_likelihood(const Observed *record, Spans spans, Bins bins, st_link 
     cdef st_link_sums own
     cdef st_rows rows
     cdef st_ahead ahead
-    rows.ahead = &ahead
+    rows.ahead, rows.chance = &ahead, NULL
     cdef bint binned, all_ones = False
     cdef Tile tile
     if open_tile(&tile, record.matrix, 7) < 0:
@@ -172,20 +172,6 @@ cdef int add_likelihood(const Observed *record, Spans spans, Bins bins, st_link 
     return 0
 
 
-def distribute(double[::1] x, bint logistic):
-    """Replace each x by the chance that the noise lies below it."""
-    cdef double tile[ST_TILE]
-    cdef Py_ssize_t n, done = 0
-    memset(tile, 0, sizeof(tile))
-    with nogil:
-        while done < x.shape[0]:
-            n = min(<Py_ssize_t>ST_TILE, x.shape[0] - done)
-            memcpy(tile, &x[done], n * sizeof(double))
-            kernels().distribution(tile, logistic, padded(n))
-            memcpy(&x[done], tile, n * sizeof(double))
-            done += n
-
-
 cdef class KernelLink:
     """A sensor as the kernels see it; `st_link` in scantid.h gives the fields' meaning."""
 
@@ -205,6 +191,36 @@ cdef class KernelLink:
 
     def __reduce__(self):
         return KernelLink, self.arguments
+
+    def chances(self, const double[::1] x, int code, own, const double[::1] flips, double[::1] out):
+        """Write the chance of reading `code` at each index x; NaN where that is."""
+        cdef double[5][ST_TILE] tile
+        cdef Py_ssize_t k, n, done = 0
+        cdef st_link link = self.link
+        cdef st_link_sums sums
+        cdef st_rows rows
+        if out.shape[0] != x.shape[0] or not 0 <= code < link.levels or (
+                flips is not None and flips.shape[0] != x.shape[0]):
+            raise ValueError("expected a code, and an output and any flips for each index")
+        link.own[0], link.own[1] = own
+        memset(tile, 0, sizeof(tile))
+        memset(&rows, 0, sizeof(rows))
+        memset(&sums, 0, sizeof(sums))
+        rows.index, rows.code, rows.weight, rows.chance = tile[0], tile[1], tile[2], tile[3]
+        rows.flips = NULL if flips is None else <double *>tile[4]
+        with nogil:
+            for k in range(ST_TILE):
+                tile[1][k] = code
+            while done < x.shape[0]:
+                n = min(<Py_ssize_t>ST_TILE, x.shape[0] - done)
+                for k in range(n):  # past these, no chance changes; and NaN becomes one of them
+                    tile[0][k] = -1e50 if not x[done + k] > -1e50 else min(x[done + k], 1e50)
+                if rows.flips:
+                    memcpy(tile[4], &flips[done], n * sizeof(double))
+                kernels().link(&link, ST_VALUE, &rows, padded(n), &sums)
+                for k in range(n):
+                    out[done + k] = tile[3][k] if x[done + k] == x[done + k] else x[done + k]
+                done += n
 
 
 cdef class LikelihoodKernel:

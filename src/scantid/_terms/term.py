@@ -11,10 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from scantid._arrays import Array, Floats, Integers, as_finite_vector
-from scantid._engine.blocks import VECTOR
-from scantid._engine.rows import Record, Rows
-from scantid._engine.scan import native, width_of
-from scantid._engine.team import Team
+from scantid._engine import VECTOR, Record, Rows, Team, native, width_of
 from scantid._kernels.tiles import Columns
 
 MOST_COLUMNS = 4096

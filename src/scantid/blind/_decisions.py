@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from scantid._arrays import Array, frozen
 from scantid._checks import Check, Checked, judge
-from scantid._engine.scan import probe
+from scantid._engine import probe
+from scantid._figures import Figure
 from scantid.blind._plot import plot_decisions
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -10,8 +10,7 @@ from numpy.typing import ArrayLike
 
 from scantid._arrays import Floats, as_count, as_finite_vector, as_number, check_choice, frozen
 from scantid._checks import Check, verdict
-from scantid._engine.blas import serial_blas
-from scantid._engine.team import Team
+from scantid._engine import Team, serial_blas
 from scantid._kernels import trellis as kernel
 from scantid.blind._decisions import Decisions, preview
 from scantid.blind._model.windows import branches

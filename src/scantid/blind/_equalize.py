@@ -9,9 +9,7 @@ from numpy.typing import ArrayLike
 
 from scantid._arrays import Array, Floats, as_count, frozen
 from scantid._checks import Check, judge, verdict
-from scantid._engine.blas import serial_blas
-from scantid._engine.scan import check_finite, first_row, probe
-from scantid._engine.team import Team
+from scantid._engine import Team, check_finite, first_row, probe, serial_blas
 from scantid._io.saved import Saveable
 from scantid._wording import option
 from scantid.blind._decisions import Decisions, preview

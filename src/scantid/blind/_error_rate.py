@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from scantid._arrays import Array, as_vector
-from scantid._engine.scan import check_finite, first_row
+from scantid._engine import check_finite, first_row
 from scantid.blind._sources import Source
 
 MOST_DELAY, PROBE = 4096, 1 << 15

@@ -9,9 +9,7 @@ from numpy.typing import ArrayLike
 
 from scantid._arrays import Array, Floats, Seed
 from scantid._checks import Check, all_pass, verdict
-from scantid._engine.blas import serial_blas
-from scantid._engine.scan import native
-from scantid._engine.team import Team
+from scantid._engine import Team, native, serial_blas
 from scantid.blind._model.models import Model, check_model
 from scantid.blind._model.windows import SymbolWindows, windows_for
 from scantid.blind._moments import exact

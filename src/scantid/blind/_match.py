@@ -10,8 +10,7 @@ from numpy.typing import ArrayLike
 
 from scantid._arrays import Array, Floats, Seed, as_count, as_flag, check_choice
 from scantid._checks import Check, all_pass, verdict
-from scantid._engine.blas import serial_blas
-from scantid._engine.team import Team
+from scantid._engine import Team, serial_blas
 from scantid._errors import NotIdentifiableError
 from scantid._wording import option
 from scantid.blind._model.forms import Form, Units

@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from scantid._arrays import Array
-from scantid._figures import COLOURS, GUIDE, draw_taps, legend, panels
+from scantid._figures import COLOURS, GUIDE, Figure, draw_taps, legend, panels
 from scantid.blind._model.channels import BlockChannel, Channel
 from scantid.blind._model.windows import SymbolWindows
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 DOTS: dict[str, Any] = {"s": 3, "c": COLOURS[0], "alpha": 0.4, "linewidths": 0, "rasterized": True}
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from scantid._checks import Checked
+from scantid._figures import Figure
 from scantid._io.saved import Saveable
 from scantid.blind._decisions import Decisions
 from scantid.blind._detect import decisions
@@ -17,9 +18,6 @@ from scantid.blind._model.models import Model
 from scantid.blind._model.windows import SymbolWindows
 from scantid.blind._plot import plot_channel
 from scantid.blind._sources import ContinuousSource, Source
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from scantid._arrays import Array, Floats, as_vector
-from scantid._engine.scan import probe
+from scantid._engine import probe
 
 
 def as_received(received: Any, *, complex_ok: bool = False) -> Array:

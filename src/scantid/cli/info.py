@@ -6,7 +6,7 @@ import argparse
 import json
 
 import scantid
-from scantid._engine.team import default_workers
+from scantid._engine import default_workers
 from scantid._kernels import isa
 
 HELP = "Show the version, the instruction set and the number of workers."

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from scantid._arrays import Array, Floats
-from scantid._engine.blocks import share
-from scantid._engine.team import Team
+from scantid._engine import Team, share
 from scantid._kernels.cumulants import Moments
 from scantid.cumulants._lag_region import LagRegion
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from scantid._arrays import Array, Floats, as_count, as_flag, as_number, as_vector, frozen
-from scantid._engine.team import Team
+from scantid._engine import Team
 from scantid._wording import option
 from scantid.cumulants._lag_region import LagRegion
 from scantid.cumulants._passes import MomentPass

@@ -10,10 +10,17 @@ from typing import NoReturn
 import numpy as np
 
 from scantid._arrays import Array, Floats, Integers
-from scantid._engine.blocks import VECTOR, batches, one_run, plan
-from scantid._engine.rows import Record, Rows
-from scantid._engine.scan import check_finite, first_row
-from scantid._engine.team import Team
+from scantid._engine import (
+    VECTOR,
+    Record,
+    Rows,
+    Team,
+    batches,
+    check_finite,
+    first_row,
+    one_run,
+    plan,
+)
 from scantid._kernels.moments import MomentKernel, cost, offsets
 from scantid.cumulants._batches import Batches
 from scantid.cumulants._lag_region import LagRegion
@@ -39,7 +46,8 @@ class MomentPass:
     def mean(self, start: int, stop: int) -> Centre:
         """The mean, as the first sample and the rest."""
         reference, parts = complex(np.asarray(self._x[start])), list[complex]()
-        self._rows.run(partial(_total, reference), plan(one_run(start, stop), 0.3), parts.append)
+        blocks = plan(one_run(start, stop), 0.3)
+        self._rows.run(lambda signal, runs: signal.total(runs, reference), blocks, parts.append)
         return reference, sum(parts) / (stop - start)
 
     def whole(self, start: int, stop: int, centre: Centre, count: int | None = None) -> Batches:
@@ -49,11 +57,17 @@ class MomentPass:
         region, n = self.region, stop - start
         count = count or self._count(n // (8 * region.max_lag + 8), self._size)
         runs = batches(start, stop, VECTOR * -(-n // (VECTOR * count)))
-        add, cost, least, most = _directly, self.cost, self._least, MOST_READ
+
+        def directly(signal: MomentKernel, runs: Integers, sums: Floats) -> None:
+            signal.add(runs, stop, *centre, region.order, region.max_lag, sums)
+
+        add: Add = directly
+        cost, least, most = self.cost, self._least, MOST_READ
         if region.order == 2 and region.max_lag >= FFT_FROM:
-            add, cost, least, most = _by_fft, FFT_COST, region.max_lag, FFT_MOST
+            add = partial(_by_fft, region, stop, centre)
+            cost, least, most = FFT_COST, region.max_lag, FFT_MOST
         blocks = plan(runs, cost, least=least, most=_within(most, runs, self._size))
-        sums = self._collect(partial(add, region, stop, centre), self._size, runs, blocks, VECTOR)
+        sums = self._collect(add, self._size, runs, blocks, VECTOR)
         return Batches(region, sums, np.diff(runs)[:, 0] / n, n)
 
     def segments(self, count: int, length: int, step: int) -> Batches:
@@ -65,9 +79,11 @@ class MomentPass:
         cost, most = (self.cost + 0.3) * (length + self._least), max(1, MOST_READ // step)
         blocks = plan(runs, cost, most=_within(most, runs, size), multiple=1)
         blocks = [block * step + (0, length - step) for block in blocks]
-        sums = self._collect(
-            partial(_in_segments, region, length, step), size, runs * step, blocks, 0
-        )
+
+        def add(signal: MomentKernel, runs: Integers, sums: Floats) -> None:
+            signal.add_segments(runs, length, step, region.order, region.max_lag, sums)
+
+        sums = self._collect(add, size, runs * step, blocks, multiple=0)
         return Batches(region, sums / count, np.diff(runs)[:, 0] / count, length, segmented=True)
 
     def refuse(self) -> NoReturn:
@@ -85,13 +101,18 @@ class MomentPass:
         """The `size` sums of each batch among `runs`, a column each."""
         sums = np.zeros((size, len(runs)))
 
+        def task(signal: MomentKernel, block: Integers) -> tuple[Integers, Floats]:
+            rows = np.zeros((len(block), size))
+            add(signal, block, rows)
+            return block[:, 0], rows
+
         def take(found: tuple[Integers, Floats]) -> None:
             owners = runs[:, 0].searchsorted(found[0], "right") - 1
             for owner, row in zip(owners.tolist(), found[1], strict=True):
                 sums[:, owner] += row
 
         with np.errstate(invalid="ignore", over="ignore"):
-            self._rows.run(partial(_on_block, add, size), blocks, take, multiple=multiple)
+            self._rows.run(task, blocks, take, multiple=multiple)
             if not math.isfinite(sums.sum()):
                 self.refuse()
         self._check_size(sums)
@@ -110,28 +131,6 @@ class MomentPass:
 def _within(most: int, runs: Integers, size: int) -> int:
     """At most `most` rows, and few enough runs that their sums are a part of those kept."""
     return min(most, max(1, MOST_KEPT // 4 // size) * int(runs[0, 1] - runs[0, 0]))
-
-
-def _total(reference: complex, signal: MomentKernel, runs: Integers) -> complex:
-    return signal.total(runs, reference)
-
-
-def _on_block(add: Add, size: int, signal: MomentKernel, runs: Integers) -> tuple[Integers, Floats]:
-    sums = np.zeros((len(runs), size))
-    add(signal, runs, sums)
-    return runs[:, 0], sums
-
-
-def _directly(
-    region: LagRegion, end: int, centre: Centre, signal: MomentKernel, runs: Integers, sums: Floats
-) -> None:
-    signal.add(runs, end, *centre, region.order, region.max_lag, sums)
-
-
-def _in_segments(
-    region: LagRegion, length: int, step: int, signal: MomentKernel, runs: Integers, sums: Floats
-) -> None:
-    signal.add_segments(runs, length, step, region.order, region.max_lag, sums)
 
 
 def _by_fft(

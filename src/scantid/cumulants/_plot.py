@@ -2,16 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from scantid._arrays import Array, Floats
-from scantid._figures import GUIDE, band, legend, panels
+from scantid._figures import GUIDE, Figure, band, legend, panels
 from scantid.cumulants._lag_region import LagRegion
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 SLICES = {2: ["τ"], 3: ["τ0", "ττ"], 4: ["τ00", "ττ0", "τττ"]}
 

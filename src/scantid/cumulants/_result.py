@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from scantid._arrays import Array, Floats, Integers
+from scantid._figures import Figure
 from scantid.cumulants._lag_region import LagRegion
 from scantid.cumulants._plot import slices
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -8,9 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from scantid._arrays import Floats, Integers
-from scantid._engine.blocks import spread
-from scantid._engine.scan import native
-from scantid._engine.team import Team
+from scantid._engine import Team, native, spread
 from scantid._terms.matrix import as_term
 from scantid.quantized._model.layout import Kernel
 from scantid.quantized._model.links import Link

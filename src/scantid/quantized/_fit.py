@@ -7,8 +7,7 @@ from typing import Any, Literal
 from numpy.typing import ArrayLike
 
 from scantid._arrays import as_count, as_finite_vector, as_number, check_choice
-from scantid._engine.blas import serial_blas
-from scantid._engine.team import Team
+from scantid._engine import Team, serial_blas
 from scantid._terms.matrix import as_term
 from scantid._wording import option
 from scantid.quantized._model.constraints import Constraint

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from scantid._arrays import Floats, as_finite_vector
-from scantid._engine.team import Team
+from scantid._engine import Team
 from scantid._terms.matrix import as_term
 from scantid.quantized._model.coordinates import Coordinates
 from scantid.quantized._model.sensors import Sensor, link_of

@@ -2,17 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from scantid._arrays import Floats
-from scantid._figures import GUIDE, band, draw_taps, legend, name_ticks
+from scantid._figures import GUIDE, Axes, band, draw_taps, legend, name_ticks
 from scantid.quantized._model.sensors import Sensor
-from scantid.quantized._passes.forward import noise_below
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from scantid.quantized._passes.forward import chances_at
 
 
 def impulse_response(
@@ -52,7 +47,11 @@ def _decibels(gain: Floats) -> Floats:
 def calibration(axes: Axes, sensor: Sensor, bins: Floats) -> None:
     """Neighbouring bins are merged until each has rows enough, and a prediction of its own."""
     weights, x, observed, flips = bins.T
-    chances = sensor._codes_at(x, flips, noise_below)
+    link = sensor._link()
+    rates = (
+        None if link.flips is None else flips.clip(0, 1) if flips.any() else flips + link.flips[0]
+    )
+    chances = chances_at(link, x.copy(), range(link.levels), rates)
     codes = np.arange(chances.shape[1])
     predicted = chances @ codes
     variances = chances @ codes**2 - predicted**2

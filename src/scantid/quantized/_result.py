@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from scantid._arrays import Floats, as_number
-from scantid._engine.team import Team
-from scantid._figures import panels
+from scantid._engine import Team
+from scantid._figures import Figure, panels
 from scantid._io.saved import Saveable
 from scantid._terms.matrix import as_term
 from scantid.quantized import _plot
@@ -17,7 +17,6 @@ from scantid.quantized._model.sensors import Sensor, link_of
 from scantid.quantized._passes.forward import chances
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
     from scipy.signal import StateSpace
 
 
@@ -140,9 +139,10 @@ class Fit(Saveable):
             raise ValueError(
                 f"regressors has {term.inputs} inputs, but the fit has {len(self.inputs)}."
             )
-        link_of(self.sensor, len(term))
+        link, bits = link_of(self.sensor, len(term)), self.sensor._reads_bits
         with Team(workers, progress) as team:
-            return chances(term, self.theta, self.sensor, team)
+            found = chances(term, self.theta, link, range(bits, link.levels), team)
+        return found[:, 0] if bits else found
 
     def to_dlti(self, dt: float = 1.0) -> StateSpace[Any, Any, Any]:
         """The filter, with its delay, as a SciPy system in state-space form.
@@ -173,7 +173,8 @@ class Fit(Saveable):
         -------
         matplotlib.figure.Figure
         """
-        what, lagged = self.sensor._mean_reading, self.delay is not None
+        what = "share of ones" if self.sensor._reads_bits else "mean code"
+        lagged = self.delay is not None
         unit = "tap (noise scales)" if self.relative else "tap"
         proviso = "" if lagged else ", if these are lags"
         figure, (impulse, frequency, check) = panels(

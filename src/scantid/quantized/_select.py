@@ -10,8 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from scantid._arrays import Floats, Integers, as_count
-from scantid._engine.blas import serial_blas
-from scantid._engine.team import Team
+from scantid._engine import Team, serial_blas
 from scantid._errors import NotIdentifiableError
 from scantid._linalg import Cholesky
 from scantid._terms.lags import lags

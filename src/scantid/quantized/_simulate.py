@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from scantid._arrays import Array, Seed, as_finite_vector
-from scantid._engine.team import Team
+from scantid._engine import Team
 from scantid._terms.matrix import as_term
 from scantid.quantized._model.sensors import Sensor, link_of
 from scantid.quantized._passes.forward import draw
@@ -47,4 +47,4 @@ def simulate(
     link = link_of(sensor, len(term), needed_by="simulate")
     taps = as_finite_vector(theta, "theta", term.shape[1])
     with Team(workers, progress) as team:
-        return draw(term, taps, sensor, link, np.random.default_rng(rng), team)
+        return draw(term, taps, link, np.random.default_rng(rng), team)

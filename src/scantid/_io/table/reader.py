@@ -16,7 +16,7 @@ import pandas as pd
 from charset_normalizer import from_bytes
 
 from scantid._arrays import Array
-from scantid._engine.team import Team
+from scantid._engine import Team
 from scantid._errors import warn
 from scantid._io.columns import Wanted, find_all
 from scantid._io.table.cells import as_numbers, as_times
@@ -122,8 +122,8 @@ class Table:
         gaps = [row - k for k, row in enumerate(self._empty) if row - k < len(values)]
         if found := summary_row(values, gaps[-1] if gaps else None):
             raise ValueError(
-                f"In {self.place(found[0])}, the column {name!r} holds the {found[1]} of the rows above. "
-                "Remove the totals under the table."
+                f"In {self.place(found[0])}, the column {name!r} holds the {found[1]} of the "
+                "rows above. Remove the totals under the table."
             )
 
     def _frames(self, places: list[int], team: Team) -> Iterator[pd.DataFrame]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from scantid._arrays import Array, Floats
 from scantid._checks import Check, judge
-from scantid._engine.scan import probe
+from scantid._engine import probe
 from scantid.blind._decisions import check_levels
 from scantid.blind._equalizer.passes import EYE, ROWS, STRETCHES, WRONG, EqualizerPass
 
@@ -33,12 +33,9 @@ def check_lock(passes: EqualizerPass, symbols: Floats, heads: Floats) -> Iterato
         f"The eye's opening is {eyes.min():.2f}.",
         f"It is closed: a lock needs {LEAST_EYE}. Check the alphabet, the carrier and the clock.",
     )
-    yield judge(
-        "drift",
-        np.all(parts >= eyes / 2 - 2 / np.sqrt(rows)),
-        f"In the worst stretch of the record, the eye's opening is {parts.min():.2f}.",
-        "It closes there, as when the carrier, clock or channel drifts.",
-    )
+    finding = f"In the worst stretch of the record, the eye's opening is {parts.min():.2f}."
+    remedy = "It closes there, as when the carrier, clock or channel drifts."
+    yield judge("drift", np.all(parts >= eyes / 2 - 2 / np.sqrt(rows)), finding, remedy)
 
     sampled = source.levels.searchsorted(symbols[:: -(-len(symbols) // PROBE)].T)
     counts = np.array([np.bincount(rail, minlength=len(source.levels)) for rail in sampled])

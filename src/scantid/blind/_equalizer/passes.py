@@ -7,10 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from scantid._arrays import Array, Floats, Integers
-from scantid._engine.blocks import batches
-from scantid._engine.rows import Record, Rows
-from scantid._engine.scan import check_finite
-from scantid._engine.team import Team
+from scantid._engine import Record, Rows, Team, batches, check_finite
 from scantid._kernels.equalizer import HEAD_SIZE, EqualizerKernel
 from scantid.blind._equalizer.filter import Equalizer
 from scantid.blind._equalizer.rails import Rails

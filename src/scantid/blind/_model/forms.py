@@ -82,7 +82,6 @@ class Cascade:
         return np.asarray(chebyshev.chebder(np.eye(self.degree + 1), axis=1)[1:])
 
     def evaluate(self, parameters: Floats) -> tuple[Floats, Floats]:
-        """The outputs and their Jacobian."""
         count, stages, taps = len(parameters), self._stages, self.taps
         front, back = parameters[:, : self.front], parameters[:, self.front : taps]
         curve = parameters[:, taps:-1]
@@ -108,7 +107,6 @@ class Cascade:
         return (back[:, None] @ bent)[:, 0] + parameters[:, -1:], jacobian
 
     def start(self, filters: Floats, tables: Floats) -> Floats:
-        """Parameters built round each filter, whose outputs are near its row of `tables`."""
         parameters = np.zeros((len(filters), self.taps + self.degree + 1))
         filters = filters / (np.linalg.norm(filters, axis=1, keepdims=True) + 1e-300) + 1e-9
         for row, (into, weights) in enumerate(zip(parameters, filters, strict=True)):
@@ -138,7 +136,6 @@ class Cascade:
         return parameters[:, : self.front] if self.front > 1 else parameters[:, 1 : self.taps]
 
     def channel(self, parameters: Floats, centre: float, scale: float) -> Channel:
-        """One parameter vector in the user's units."""
         front, back = parameters[: self.front], parameters[self.front : self.taps]
         curve, offset = np.append(0, parameters[self.taps : -1]), centre + scale * parameters[-1]
         middle, half = self.windows.middle, self.windows.half
@@ -178,7 +175,6 @@ class Units:
         return inner.reshape(*inner.shape[:-1], self.hidden, -1), outer
 
     def evaluate(self, parameters: Floats) -> tuple[Floats, Floats]:
-        """The outputs and their Jacobian."""
         inner, outer = self.split(parameters)
         units = sigmoid(inner @ self._x)
         jacobian = np.empty((*parameters.shape, units.shape[2]))
@@ -202,7 +198,6 @@ class Units:
         return _with_linear_part(self, parameters, self.hidden + 1, tables, 1e-5)
 
     def channel(self, parameters: Floats, centre: float, scale: float) -> Channel:
-        """One parameter vector in the user's units."""
         inner, outer = self.split(parameters)
         filters = inner[:, :-1] / self.windows.half
         biases = inner[:, -1] + self.windows.middle * filters.sum(axis=1)
@@ -231,14 +226,11 @@ class TiedUnits:
         return np.eye(taps + 2 * hidden + 1)[:, places]
 
     def evaluate(self, parameters: Floats) -> tuple[Floats, Floats]:
-        """The outputs and their Jacobian."""
         outputs, jacobian = self._free.evaluate(parameters @ self._tie)
         return outputs, self._tie @ jacobian
 
     def start(self, filters: Floats, tables: Floats) -> Floats:
-        """Units that share each filter and tile its range."""
         return np.asarray(self._free.start(filters, tables) @ self._tie.T / self._tie.sum(axis=1))
 
     def channel(self, parameters: Floats, centre: float, scale: float) -> Channel:
-        """One parameter vector in the user's units."""
         return self._free.channel(parameters @ self._tie, centre, scale)

@@ -19,18 +19,12 @@ def check_match(measured: Measured, misfit: float, second: Cumulants, taps: int)
     chance = np.sqrt(measured.cov.diagonal()[fourth].sum()) / np.linalg.norm(
         measured.values[fourth]
     )
-    yield judge(
-        "sampling",
-        chance <= 0.4,
-        f"Sampling error is {chance:.0%} of the measured cumulants.",
-        "The signal is nearly Gaussian or too short, or a few wild samples dominate it.",
-    )
-    yield judge(
-        "cumulants",
-        misfit <= 0.1 + 2 * chance,
-        f"The channel's cumulants miss the measured ones by {misfit:.0%}.",
-        "Try another model.",
-    )
+    finding = f"Sampling error is {chance:.0%} of the measured cumulants."
+    remedy = "The signal is nearly Gaussian or too short, or a few wild samples dominate it."
+    yield judge("sampling", chance <= 0.4, finding, remedy)
+    finding = f"The channel's cumulants miss the measured ones by {misfit:.0%}."
+    remedy = "Try another model."
+    yield judge("cumulants", misfit <= 0.1 + 2 * chance, finding, remedy)
     late = np.abs(second.values[taps:])
     yield judge(
         "correlation",

@@ -27,12 +27,12 @@ def train(tangents: Tangents, start: Floats, steps: int) -> tuple[Floats, list[f
     parameters, chances = start.copy(), tangents.form.windows.chances
     inner, outer = tangents.form.split(parameters)
     priors = np.array([np.bincount(row, chances, tangents.pieces) for row in tangents.cells(inner)])
-    state = Hierarchy(inner[:, :-1].copy(), priors, np.empty(0), outer**4)
+    state = Hierarchy(inner[:, :-1].copy(), priors.astype(float), np.empty(0), outer**4)
     spreads = [np.mean(unit_cumulants(tangents, state) ** 2, axis=1) + 1e-300]
     path, squares = [state._replace(sharpness=0.5 / spreads[0])], list[float]()
     while True:
         modelled, powers = unit_cumulants(tangents, path[-1]), path[-1].powers
-        squares.append(np.mean((tangents.target - powers @ modelled) ** 2))
+        squares.append(((tangents.target - powers @ modelled) ** 2).mean())
         if len(squares) > steps:
             break
         noise, variances = float(np.mean(squares)), np.mean(spreads, axis=0)  # under eq. 18

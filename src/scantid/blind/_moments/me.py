@@ -30,7 +30,7 @@ def train(tangents: Tangents, start: Floats, steps: int) -> tuple[Floats, list[f
     slopes = tangents.slopes[choices]  # a row for each expert that the input reaches
     priors = np.bincount(which.ravel(), tangents.form.windows.chances).astype(float)
     filters = slopes * outer @ inner[:, :-1]  # eq. 7
-    mixture = Mixture(filters, priors, _sharpness(tangents, np.mean(tangents.target**2)))
+    mixture = Mixture(filters, priors, _sharpness(tangents, (tangents.target**2).mean()))
     while True:
         shares, objective = e_step(tangents, mixture)
         history.append(objective)

@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from scantid._arrays import Array, Floats, Integers
-from scantid._engine.team import Team
+from scantid._engine import Team
 from scantid.blind._model.forms import Form
 from scantid.blind._model.windows import SymbolWindows
 from scantid.blind._sources import Source

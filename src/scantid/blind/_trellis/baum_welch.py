@@ -93,8 +93,8 @@ def refine(
     together = max(1, MOST_DERIVATIVES // (parameters.shape[1] * part.branches))
     if len(parameters) > together:
         groups = (slice(k, k + together) for k in range(0, len(parameters), together))
-        found = [refine(part, form, parameters[k], noises[k], steps, tol, units) for k in groups]
-        return Population.joined(found)
+        parts = [refine(part, form, parameters[k], noises[k], steps, tol, units) for k in groups]
+        return Population.joined(parts)
     solver = LevenbergMarquardt(form.evaluate, parameters)
 
     def maximise(targets: Floats, weights: Floats) -> Floats:

@@ -31,18 +31,12 @@ def check_channel(part: TrellisPass, means: Floats, noise: float) -> list[Check]
 
 def check_decisions(decided: TrellisPass, wrong: float, wild: float) -> Iterator[Check]:
     """Those of the shares of expected errors and of wild samples."""
-    yield judge(
-        "wild",
-        wild <= 0.01 + 1 / len(decided),
-        f"{wild:.1%} of the samples lie far outside the channel's outputs.",
-        "Check the record's gain and offset.",
-    )
-    yield judge(
-        "errors",
-        wrong <= 0.4 * (1 - decided.source.probabilities.max()),
-        f"{wrong:.1%} of the symbols are expected to be wrong.",
-        "The noise is too strong, or the channel is wrong.",
-    )
+    finding = f"{wild:.1%} of the samples lie far outside the channel's outputs."
+    remedy = "Check the record's gain and offset."
+    yield judge("wild", wild <= 0.01 + 1 / len(decided), finding, remedy)
+    finding = f"{wrong:.1%} of the symbols are expected to be wrong."
+    remedy = "The noise is too strong, or the channel is wrong."
+    yield judge("errors", wrong <= 0.4 * (1 - decided.source.probabilities.max()), finding, remedy)
 
 
 def check_residuals(part: TrellisPass, means: Floats, noise: float, steps: int) -> Iterator[Check]:
@@ -50,20 +44,14 @@ def check_residuals(part: TrellisPass, means: Floats, noise: float, steps: int) 
     n, branches, source = len(part), part.branches, part.source
     weights = part.expect(means[None], np.array([noise])).weights[0]
     stray = max(1 - weights.sum() / n, 0)
-    yield judge(
-        "strays",
-        stray <= 0.01 + 4 / n,
-        f"{stray:.1%} of the samples lie far from every output, for this noise scale.",
-        "The noise is stronger than that, or has heavy tails.",
-    )
+    finding = f"{stray:.1%} of the samples lie far from every output, for this noise scale."
+    remedy = "The noise is stronger than that, or has heavy tails."
+    yield judge("strays", stray <= 0.01 + 4 / n, finding, remedy)
     heights, forecasts = part.decide(means, noise, FORECAST)[:2]
     shortfall = (np.median(heights) - heights.min()) / part.core
-    yield judge(
-        "drift",
-        shortfall <= 0.4 + 100 / part.core,
-        f"The worst stretch of the record fits {shortfall:.2f} nats a symbol worse than most.",
-        "The channel changes; fit the stretches apart.",
-    )
+    finding = f"The worst stretch of the record fits {shortfall:.2f} nats a symbol worse than most."
+    remedy = "The channel changes; fit the stretches apart."
+    yield judge("drift", shortfall <= 0.4 + 100 / part.core, finding, remedy)
     gain = max(_unexplained(part, forecasts, np.abs(means).max() + 4 * noise), 0)
     finding = f"Earlier outputs predict the channel's errors by {gain:.3f} nats a symbol."
     yield judge("memory", gain <= 0.005, finding, "Try more taps.")
@@ -114,6 +102,6 @@ def _unexplained(part: TrellisPass, forecasts: Floats, reach: float) -> float:
     flat = columns.reshape(len(columns), rows)
     flat -= flat.mean(axis=1, keepdims=True)
     gram = flat @ flat.T
-    explained = gram[-1, :-1] @ definite(gram[:-1, :-1]).solve(gram[-1, :-1])
-    explained /= gram[-1, -1] + 1e-300
+    explained = float(gram[-1, :-1] @ definite(gram[:-1, :-1]).solve(gram[-1, :-1]))
+    explained /= float(gram[-1, -1]) + 1e-300
     return -math.log(max(1 - explained, 1e-9)) / 2 - (memory + 3 * math.sqrt(memory)) / rows

@@ -8,10 +8,7 @@ from functools import partial
 import numpy as np
 
 from scantid._arrays import Array, Floats, Integers
-from scantid._engine.blocks import share
-from scantid._engine.rows import Record, Rows
-from scantid._engine.scan import check_finite, probe
-from scantid._engine.team import Team
+from scantid._engine import Record, Rows, Team, check_finite, probe, share
 from scantid._kernels import trellis as kernel
 from scantid.blind._sources import Source
 
@@ -69,15 +66,19 @@ class TrellisPass:
 
     def expect(self, means: Floats, noises: Floats) -> Expectation:
         """The E step for each row of branch means. The threads share the rows of a short record."""
-        task = partial(_expect, self._trellis(means, noises), self.core, self.margin, self.branches)
-        opened, whole = self._rows.record.opened, self._rows.runs
-        if len(means) == 1 or opened is None or len(self._blocks) > 4:
-            sums = self._rows.sum(
-                partial(task, slice(0, len(means))), self._blocks, multiple=self.core
-            )
+        trellis, core, margin = self._trellis(means, noises), self.core, self.margin
+        size, every = kernel.HEAD_SIZE + 2 * self.branches, slice(0, len(means))
+
+        def task(opened: kernel.TrellisKernel, block: Integers, rows: slice = every) -> Floats:
+            sums = np.zeros((rows.stop - rows.start, size))
+            opened.expect(trellis, block[0, 0], block[-1, 1], core, margin, rows.start, sums)
+            return sums
+
+        if len(means) == 1 or (opened := self._rows.record.opened) is None or len(self._blocks) > 4:
+            sums = self._rows.sum(task, self._blocks, multiple=core)
         else:
             groups = share(len(means), self._cost * len(self))
-            sums = np.vstack(self._team.map(lambda rows: task(rows, opened, whole), groups))
+            sums = np.vstack(self._team.map(partial(task, opened, self._rows.runs), groups))
         self._check(sums[0])
         table = sums[:, kernel.HEAD_SIZE :].reshape(len(means), 2, -1)
         return Expectation(sums[:, LOGLIK], sums[:, OWN], table[:, 0], table[:, 1])
@@ -106,17 +107,3 @@ class TrellisPass:
     def _check(self, head: Floats) -> None:
         if head[BROKEN]:
             check_finite(self.samples, "received")
-
-
-def _expect(
-    trellis: kernel.Trellis,
-    core: int,
-    margin: int,
-    branches: int,
-    rows: slice,
-    opened: kernel.TrellisKernel,
-    block: Integers,
-) -> Floats:
-    sums = np.zeros((rows.stop - rows.start, kernel.HEAD_SIZE + 2 * branches))
-    opened.expect(trellis, block[0, 0], block[-1, 1], core, margin, rows.start, sums)
-    return sums

@@ -91,7 +91,6 @@ class Ball:
         return bool(np.linalg.norm(theta - self.center) <= self.radius)
 
     def _bounds(self, direction: Floats) -> bool:
-        """Whether taps that run this way must leave the set."""
         return bool(direction.any())
 
     def _project(self, theta: Floats, metric: Floats) -> Floats:

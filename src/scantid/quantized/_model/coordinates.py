@@ -183,11 +183,9 @@ class ScaledCoordinates(Coordinates):
         return self._to_plain @ slope
 
     def natural(self, z: Floats) -> Floats:
-        """The kernel's parameters, for one z or a row each."""
         return super().natural(self._unscaled(z))
 
     def jacobian(self, z: Floats) -> Floats:
-        """The derivative of `natural`."""
         return self.basis @ self._slope(z)
 
     def bend(self, score: Floats) -> Floats | float:
@@ -197,19 +195,15 @@ class ScaledCoordinates(Coordinates):
         return bend
 
     def parameters(self, z: Floats) -> Floats:
-        """The model's parameters, for one z or a row each."""
         return super().parameters(self._unscaled(z))
 
     def slopes(self, z: Floats) -> Floats:
-        """The derivative of `parameters`."""
         return self._u_basis @ self._slope(z)
 
     def stretched(self, z: Floats, factors: Floats) -> Floats:
-        """Points along the ray through z, a row for each factor on the index."""
         points = super().stretched(z, factors)
         points[:, self.unknowns.taps] = z[self.unknowns.taps]
         return points
 
     def placed(self, theta: Floats, near: Floats) -> Floats:
-        """The z with these taps, and with the sensor that `near` stands for."""
         return np.concatenate([theta, near[len(theta) :]])

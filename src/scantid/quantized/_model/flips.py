@@ -5,17 +5,16 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.polynomial import polynomial
 
 from scantid._arrays import Array, Floats, as_number, as_vector, frozen
-from scantid._engine.scan import first_row
+from scantid._engine import first_row
 from scantid._wording import place
 from scantid.quantized._model.links import Link, Rate
 
-Chance: TypeAlias = "float | Array"
 CURVE_PIECES, CURVE_TERMS = 1024, 8  # as in scantid.h
 
 
@@ -25,10 +24,6 @@ class FlipModel(ABC):
     @abstractmethod
     def _link(self, link: Link) -> Link:
         """A sound sensor's link, with these flips."""
-
-    @abstractmethod
-    def _chances(self, x: Floats) -> tuple[Chance, Chance]:
-        """The chance that a true 0 is read as 1, and a true 1 as 0, at index x."""
 
     def _filled(self, rates: Mapping[str, float]) -> Any:
         """The sensor's `flips` field with the estimates in it."""
@@ -47,7 +42,7 @@ def as_chance(value: Any, name: str) -> float:
 class Symmetric(FlipModel):
     """Flips given as a number, one per sample or None."""
 
-    rate: Chance | None
+    rate: float | Array | None
 
     @classmethod
     def checked(cls, flips: Any, levels: int) -> Symmetric:
@@ -74,10 +69,6 @@ class Symmetric(FlipModel):
         if isinstance(self.rate, float):
             return replace(link, own=(self.rate, self.rate))
         return replace(link, flips=self.rate)
-
-    def _chances(self, x: Floats) -> tuple[Chance, Chance]:
-        assert self.rate is not None
-        return self.rate, self.rate
 
     def _filled(self, rates: Mapping[str, float]) -> Any:
         return rates.get("flips", self.rate)
@@ -112,10 +103,6 @@ class Asymmetric(FlipModel):
         rates = [Rate(name, (slot,)) for slot, (name, rate) in enumerate(fields) if rate is None]
         return replace(link, own=(fields[0][1] or 0.0, fields[1][1] or 0.0), rates=tuple(rates))
 
-    def _chances(self, x: Floats) -> tuple[Chance, Chance]:
-        assert self.zero_to_one is not None and self.one_to_zero is not None
-        return self.zero_to_one, self.one_to_zero
-
     def _filled(self, rates: Mapping[str, float]) -> Any:
         return replace(self, **rates)
 
@@ -147,10 +134,6 @@ class NearThreshold(FlipModel):
         if self.a == 0 or self.b == 0:
             return Symmetric(self.a)._link(link)
         return replace(link, kind="bell", own=(self.a, self.b))
-
-    def _chances(self, x: Floats) -> tuple[Chance, Chance]:
-        chance = self.a * np.exp(-self.b * x * x)
-        return chance, chance
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -184,11 +167,3 @@ class FlipCurve(FlipModel):
 
     def _link(self, link: Link) -> Link:
         return replace(link, kind="curve", table=self.table.ravel())
-
-    def _chances(self, x: Floats) -> tuple[Chance, Chance]:
-        along = len(self.table) * np.nan_to_num(np.abs(x) / (np.abs(x) + 4))
-        piece = np.minimum(along.astype(np.intp), len(self.table) - 1)
-        chance = np.zeros_like(x)
-        for term in self.table.T[::-1]:
-            chance = chance * (2 * (along - piece) - 1) + term[piece]
-        return chance.clip(0, 1), chance.clip(0, 1)

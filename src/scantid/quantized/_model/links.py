@@ -52,7 +52,8 @@ class Link:
         """A typical x for each code, over `gain`, from which least squares makes a start."""
         mostly_wrong = self.kind == "bits" and sum(self.own) > 1
         typical = 2.4 if self.logistic else 1.5
-        return np.array([-typical, typical]) * (-1 if self.one_is_below != mostly_wrong else 1)
+        of_one = -typical if self.one_is_below != mostly_wrong else typical
+        return np.array([-of_one, of_one])
 
     @property
     def width(self) -> float:
@@ -81,6 +82,15 @@ class Link:
         """Whether its own parameters need derivatives."""
         return bool(self.rates) or (self.fixes_scale and self.noise_scale is None)
 
+    def index(self, output: Floats, rows: slice) -> Floats:
+        """The x of these rows' outputs, for a stated sensor."""
+        level = self.threshold if self.thresholds is None else np.asarray(self.thresholds[rows])
+        return np.asarray((output - np.asarray(level)) / (self.noise_scale or 1), np.float64)
+
+    def flips_in(self, rows: slice) -> Floats | None:
+        """Those of these rows, if they vary."""
+        return None if self.flips is None else np.ascontiguousarray(self.flips[rows], np.float64)
+
     def gain(self, own: Floats, stretch: float) -> float:
         """The factor on the `targets`: `stretch`, unless the link's own parameters fix it."""
         return stretch
@@ -107,7 +117,6 @@ class CodeLink(Link):
 
     @property
     def levels(self) -> int:
-        """The number of codes."""
         return len(self.table) - 1
 
     @property
@@ -118,7 +127,6 @@ class CodeLink(Link):
 
     @property
     def width(self) -> float:
-        """How far the outer codes lie from the threshold, in the output's units."""
         return float(self.targets[-1])
 
     def gain(self, own: Floats, stretch: float) -> float:
@@ -126,7 +134,6 @@ class CodeLink(Link):
         return float(own[1])
 
     def span(self, own: Floats) -> tuple[float, float]:
-        """The range of x over which the readings change."""
         low, high = super().span(own)
         return own[1] * self.table[1] + low, own[1] * self.table[-2] + high
 

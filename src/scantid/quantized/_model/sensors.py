@@ -3,28 +3,24 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
-from typing import Any, ClassVar, Literal, Self, TypeAlias
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
 from scantid._arrays import (
     Array,
-    Floats,
     as_finite_vector,
     as_number,
     as_vector,
     check_choice,
     frozen,
 )
-from scantid._engine.scan import first_row
+from scantid._engine import first_row
 from scantid._wording import option, place
 from scantid.quantized._model.flips import FlipModel, Symmetric
 from scantid.quantized._model.links import CodeLink, Link, Rate
-
-# The noise's distribution function, which may overwrite its argument: logistic, or else normal.
-NoiseBelow: TypeAlias = Callable[[Floats, bool], Floats]
 
 
 def _set(sensor: object, **values: object) -> None:
@@ -50,13 +46,6 @@ def _own_copy(value: Any) -> Any:
     return frozen(value.copy())
 
 
-def _either(own: Any, binned: Floats) -> Any:
-    """A sensor's own flips or, for those that vary by sample, the bins' means."""
-    if not np.ndim(own):
-        return own
-    return binned.clip(0, 1) if binned.any() else float(own[0])
-
-
 def _short(value: object) -> str:
     if isinstance(value, float):
         return f"{value:.6g}"
@@ -67,10 +56,9 @@ def _short(value: object) -> str:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Sensor(ABC):
-    """What the solver, the result and `simulate` ask of a sensor."""
+    """A sensor gives its link, and takes back the estimates of what that left unknown."""
 
-    _mean_reading: ClassVar[str] = "mean code"
-    _may_vary: ClassVar[tuple[str, ...]] = ("flips",)  # fields that can have a value per sample
+    _reads_bits: ClassVar[bool] = False  # so that one chance says all
 
     def __repr__(self) -> str:
         shown = (f"{each.name}={_short(getattr(self, each.name))}" for each in fields(self))
@@ -87,24 +75,6 @@ class Sensor(ABC):
     def _estimate(self, name: str) -> Any:
         """What `_filled` was given under this name."""
         return getattr(self, name)
-
-    @abstractmethod
-    def _chances(self, output: Floats, below: NoiseBelow) -> Floats:
-        """What `Fit.predict_proba` returns for these noise-free outputs."""
-
-    @abstractmethod
-    def _codes_at(self, x: Floats, flips: Floats, below: NoiseBelow) -> Floats:
-        """The chance of each code at index x, with `flips` standing for per-sample ones."""
-
-    @abstractmethod
-    def _read(self, output: Floats, rng: np.random.Generator, below: NoiseBelow) -> Array:
-        """Draw a code for each noise-free output."""
-
-    def _during(self, rows: slice) -> Self:
-        """The sensor of a stretch of the record."""
-        varying = [name for name in self._may_vary if np.ndim(getattr(self, name))]
-        parts = {name: np.asarray(getattr(self, name)[rows]) for name in varying}
-        return replace(self, **parts) if parts else self
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -133,8 +103,7 @@ class Comparator(Sensor):
     flips: Any = None
     noise: Literal["normal", "logistic"] = "normal"
 
-    _mean_reading = "share of ones"
-    _may_vary = ("threshold", "flips")
+    _reads_bits = True
 
     def __post_init__(self) -> None:
         check_choice(self.one_means, "one_means", ("below", "above"))
@@ -169,21 +138,6 @@ class Comparator(Sensor):
 
     def _estimate(self, name: str) -> Any:
         return getattr(self.flips if hasattr(self.flips, name) else self, name)
-
-    def _chances(self, output: Floats, below: NoiseBelow) -> Floats:
-        """The chance of reading 1."""
-        x = (output - self.threshold) / self.noise_scale
-        zero_to_one, one_to_zero = self._flips._chances(x)
-        ones = below(x * (-1 if self.one_means == "below" else 1), self.noise == "logistic")
-        return np.asarray(zero_to_one + (1 - zero_to_one - one_to_zero) * ones)
-
-    def _codes_at(self, x: Floats, flips: Floats, below: NoiseBelow) -> Floats:
-        standard = replace(self, threshold=0.0, noise_scale=1.0, flips=_either(self.flips, flips))
-        ones = standard._chances(x, below)
-        return np.column_stack([1 - ones, ones])
-
-    def _read(self, output: Floats, rng: np.random.Generator, below: NoiseBelow) -> Array:
-        return rng.random(len(output)) < self._chances(output, below)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -222,8 +176,8 @@ class Quantizer(Sensor):
         if len(self.edges) == 1:
             return Comparator("above", middle, self.noise_scale, self.flips)._link()
         table = np.concatenate([[-1e100], self.edges - middle, [1e100]])
-        link = CodeLink(middle, self.noise_scale, kind="codes", table=table)
-        link = Symmetric(self.flips)._link(link)  # a glitch has the first of its parameters only
+        sound = CodeLink(middle, self.noise_scale, kind="codes", table=table)
+        link = Symmetric(self.flips)._link(sound)  # a glitch has the first of its parameters only
         rates = tuple(Rate(rate.name, (0,)) for rate in link.rates)
         return replace(link, own=(link.own[0], 0.0), rates=rates)
 
@@ -234,23 +188,6 @@ class Quantizer(Sensor):
 
     def _estimate(self, name: str) -> Any:
         return self.edges[0] if name == "threshold" else getattr(self, name)
-
-    def _chances(self, output: Floats, below: NoiseBelow) -> Floats:
-        """The chance of each code."""
-        under = below((self.edges - output[:, None]) / self.noise_scale, False)
-        true, glitch = np.diff(under, prepend=0, append=1), np.asarray(self.flips)[..., None]
-        return np.asarray(true * (1 - glitch) + (1 - true) * glitch / len(self.edges))
-
-    def _codes_at(self, x: Floats, flips: Floats, below: NoiseBelow) -> Floats:
-        output = self.edges[len(self.edges) // 2] + x * (self.noise_scale or 1)
-        return replace(self, flips=_either(self.flips, flips))._chances(output, below)
-
-    def _read(self, output: Floats, rng: np.random.Generator, below: NoiseBelow) -> Array:
-        n, levels = len(output), len(self.edges) + 1
-        codes = np.searchsorted(self.edges, output + rng.normal(0, self.noise_scale or 0, n))
-        glitches = np.flatnonzero(rng.random(n) < self.flips)
-        codes[glitches] = (codes[glitches] + rng.integers(1, levels, len(glitches))) % levels
-        return codes
 
 
 def link_of(sensor: Sensor, rows: int, *, needed_by: str | None = None) -> Link:

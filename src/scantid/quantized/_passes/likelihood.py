@@ -4,15 +4,12 @@ from __future__ import annotations
 
 import enum
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from scantid._arrays import Floats, Integers
-from scantid._engine.blocks import VECTOR, one_run
-from scantid._engine.rows import Rows
-from scantid._engine.team import Team
+from scantid._engine import VECTOR, Rows, Team, one_run
 from scantid._kernels import likelihood as kernel
 from scantid._linalg import Cholesky
 from scantid.quantized._model.layout import Kernel
@@ -96,7 +93,7 @@ class LikelihoodPass:
         if final:
             low, high = link.span(v[Kernel.OWN])
             binning = self.count // MOST_BINNED, low, (high - low) / kernel.BIN_COUNT
-        return self._sums(_in_kernel(link), order, v, batches, binning=binning)
+        return self._sums(in_kernel(link), order, v, batches, binning=binning)
 
     def squares(self, link: Link, limits: Floats | None) -> Sums:
         """Those of least squares onto the link's targets, without the rows beyond `limits`."""
@@ -107,7 +104,7 @@ class LikelihoodPass:
     def values(self, link: Link, points: Floats) -> Floats:
         """The log-likelihood at each row of `points`; minus infinity on overflow."""
         groups = [points] if self.record.term.is_linear else points[:, None]
-        sums = [self._add(_in_kernel(link), Order.VALUE, each, points.shape[1]) for each in groups]
+        sums = [self._add(in_kernel(link), Order.VALUE, each, points.shape[1]) for each in groups]
         return np.fmax(np.vstack(sums)[:, 0], -np.inf)
 
     def batch_scores(self, link: Link, v: Floats, sums: Sums) -> Floats | None:
@@ -117,9 +114,7 @@ class LikelihoodPass:
             return None
         filled = max(int(scores.any(axis=1).sum()), 1)
         if filled < 0.7 * len(scores):
-            scores = self._sums(
-                _in_kernel(link), Order.SCORE, v, len(scores) ** 2 // filled
-            ).batches
+            scores = self._sums(in_kernel(link), Order.SCORE, v, len(scores) ** 2 // filled).batches
             assert scores is not None
         return scores[scores.any(axis=1)]
 
@@ -150,7 +145,12 @@ class LikelihoodPass:
         self, link: kernel.KernelLink, order: Order, points: Floats, size: int, **options: Any
     ) -> Floats:
         rows, points = (self._rows, points) if self.record.term.is_linear else self._at(points[0])
-        task = partial(_on_block, link, order, points, kernel.HEAD_SIZE + size, options)
+
+        def task(opened: kernel.LikelihoodKernel, block: Integers) -> Floats:
+            sums = np.zeros((len(points), kernel.HEAD_SIZE + size))
+            opened.add(block, link, order, points, sums, **options)
+            return sums
+
         sums = rows.sum(task, rows.blocks(self._cost(order) * len(points), least=512))
         minus_ones, zeros, invalid = sums[0, 4 : kernel.HEAD_SIZE].tolist()
         if invalid or (minus_ones and zeros):
@@ -166,20 +166,7 @@ class LikelihoodPass:
         return self._select(signals), point[None]
 
 
-def _in_kernel(link: Link) -> kernel.KernelLink:
+def in_kernel(link: Link) -> kernel.KernelLink:
+    """The link as the kernels take it."""
     fields = link.levels, link.logistic, link.one_is_below, link.own_is_unknown, link.table
     return kernel.KernelLink(KINDS[link.kind], *fields)
-
-
-def _on_block(
-    link: kernel.KernelLink,
-    order: Order,
-    points: Floats,
-    size: int,
-    options: dict[str, Any],
-    opened: kernel.LikelihoodKernel,
-    block: Integers,
-) -> Floats:
-    sums = np.zeros((len(points), size))
-    opened.add(block, link, order, points, sums, **options)
-    return sums

@@ -9,8 +9,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from scantid._arrays import Array, Floats, as_vector
-from scantid._engine.rows import Record
-from scantid._engine.scan import first_row, probe
+from scantid._engine import Record, first_row, probe
 from scantid._kernels.likelihood import LikelihoodKernel
 from scantid._kernels.tiles import Columns
 from scantid._terms.term import Term
