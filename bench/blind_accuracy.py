@@ -12,7 +12,7 @@ from scantid import blind
 CHANNELS, SYMBOLS = 40, 10_000
 NETWORK = blind.Network(4, 6)
 PAPER = {
-    f"{method.upper()}, {'completed' if complete else 'as printed'}": partial(
+    f"{method.upper()}, {'completed' if complete else 'alone'}": partial(
         blind.match_cumulants, model=NETWORK, method=method, complete=complete
     )
     for method in ("me", "hme")

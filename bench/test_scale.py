@@ -7,7 +7,6 @@ import pkgutil
 import shutil
 import subprocess
 import sys
-from argparse import Namespace
 from pathlib import Path
 from unittest import mock
 
@@ -20,7 +19,7 @@ from dask.distributed import Client, wait
 import scantid
 from scantid import blind, cumulants, lags
 from scantid import quantized as qz
-from scantid._io.read import open_file
+from scantid._io.read import read
 
 PAM, SENSOR, PIECE = blind.pam(4), qz.Comparator("above", flips=0.1), 10_000_000
 CALLS = {
@@ -152,15 +151,7 @@ def test_reading(measure, table, who):
             return pd.read_csv(table, usecols=["time", "drive", "bit"][("time" not in who) :])[
                 "bit"
             ]
-        options = Namespace(
-            file=str(table),
-            decimal=None,
-            workers=None,
-            skip_lines=None,
-            ignore_time="ignore" in who,
-        )
-        with open_file(options, ["drive", "bit"]) as columns:
-            return columns[1]
+        return read(str(table), ["drive", "bit"], ignore_time="ignore" in who).columns[1]
 
     assert (
         measure(

@@ -80,7 +80,9 @@ def race(curves):
 
 
 if __name__ == "__main__":
-    warnings.simplefilter("ignore", FitWarning)  # as printed, the paper's fits are not trusted
+    warnings.simplefilter(
+        "ignore", FitWarning
+    )  # without completion, the paper's fits are not trusted
     folder = Path(sys.argv[1] if len(sys.argv) > 1 else ".")
     runs = int(sys.argv[2]) if len(sys.argv) > 2 else 40
     cases = [("hme", 6), ("hme", 8), ("hme", 12), ("me", 6), ("backprop", 6)]

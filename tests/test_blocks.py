@@ -2,9 +2,11 @@ import threading
 
 import numpy as np
 import pytest
+import threadpoolctl
 from hypothesis import given
 from hypothesis import strategies as st
 
+from scantid._engine.blas import serial_blas
 from scantid._engine.blocks import batches, plan, spread
 from scantid._engine.scan import first_row
 from scantid._engine.team import Team, default_workers
@@ -75,3 +77,22 @@ def test_first_row_finds_the_earliest_entry_however_far_in():
     assert first_row(array, lambda piece: piece > 0) is None
     array[300_001, 1], array[399_999, 0] = 7, 8
     assert first_row(array, lambda piece: piece > 0) == (300_001, 7)
+
+
+def blas_threads():
+    return {
+        each["num_threads"]
+        for each in threadpoolctl.threadpool_info()
+        if "blas" in each["user_api"]
+    }
+
+
+def test_blas_gets_its_threads_back_when_the_last_of_overlapping_calls_ends():
+    first, second = serial_blas(), serial_blas()
+    with serial_blas():  # it loads SciPy's
+        pass
+    with threadpoolctl.threadpool_limits(2):
+        first.__enter__(), second.__enter__(), first.__exit__(None, None, None)
+        assert blas_threads() == {1}
+        second.__exit__(None, None, None)
+        assert blas_threads() == {2}

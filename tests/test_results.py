@@ -86,6 +86,9 @@ def test_a_saved_result_comes_back_to_the_last_bit(tmp_path, name):
 @pytest.mark.parametrize("name", RESULTS)
 def test_files_of_format_1_open_and_work(name):
     old = scantid.load(SAVED / f"{name}.json")
+    if not isinstance(old, qz.Fit):
+        stored = json.loads((SAVED / f"{name}.json").read_text())["result"]["trusted"]
+        assert [check.passed for check in old.checks.values()] == [old.trusted] == [stored]
     if isinstance(old, qz.Fit):
         assert_allclose(
             old.predict_proba(lags(U, 2)), result(name).predict_proba(lags(U, 2)), atol=0.2

@@ -1,7 +1,5 @@
 """Users' arguments, checked and turned into arrays and numbers. Long arrays are not copied."""
 
-from __future__ import annotations
-
 import math
 import numbers
 import sys
@@ -11,7 +9,7 @@ from typing import Any, TypeAlias, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from scantid._wording import option
+from scantid._errors import option
 
 Array: TypeAlias = NDArray[Any]
 Floats: TypeAlias = NDArray[np.float64]
@@ -72,12 +70,14 @@ def as_finite_vector(value: Any, name: str, length: int | None = None) -> Floats
     return vector
 
 
-def as_count(value: Any, name: str, least: int = 1) -> int:
-    """A whole number that is at least `least`."""
+def as_count(value: Any, name: str, least: int = 1, most: int = 1 << 63, remedy: str = "") -> int:
+    """A whole number from `least` to `most`. The `remedy` is for one that is too large."""
     if isinstance(value, bool) or not isinstance(value, int | np.integer):
         raise TypeError(f"{option(name)} must be a whole number, not {value!r}.")
     if value < least:
         raise ValueError(f"{option(name)} must be at least {least}, not {value}.")
+    if value > most:
+        raise ValueError(f"{option(name)} is {value:,}; the limit is {most:,}. {remedy}".strip())
     return int(value)
 
 
@@ -93,6 +93,13 @@ def as_number(value: Any, name: str, *, positive: bool = False) -> float:
     return float(value)
 
 
+def as_scale(value: Any, name: str) -> float:
+    """A positive number whose square and inverse square are far from overflow."""
+    if not 1e-100 < (scale := as_number(value, name, positive=True)) < 1e100:
+        raise ValueError(f"{option(name)} must lie between 1e-100 and 1e100, not {value}. Rescale.")
+    return scale
+
+
 def as_flag(value: Any, name: str) -> bool:
     """True or False."""
     if not isinstance(value, bool | np.bool_):
@@ -104,6 +111,11 @@ def check_choice(value: object, name: str, choices: Collection[str]) -> None:
     """Refuse anything but one of `choices`."""
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} must be {' or '.join(map(repr, choices))}, not {value!r}.")
+
+
+def set_fields(instance: object, **values: object) -> None:
+    """Fill in a frozen dataclass."""
+    vars(instance).update(values)
 
 
 def frozen(array: Array) -> Array:

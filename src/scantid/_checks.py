@@ -1,7 +1,5 @@
 """The evidence that a result carries, and the verdict and the warning that follow from it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -61,8 +59,7 @@ class Checked:
         """For a summary: the verdict, then each failure, then the names of the rest."""
         checks = self.checks.values()
         lines = [f"{'trusted':<21}{'yes' if self.trusted else 'NO'}"]
-        lines += [
-            f"{'failed: ' + each.name:<21}{each.message}" for each in checks if not each.passed
-        ]
+        failed = [each for each in checks if not each.passed]
+        lines += [f"{'failed: ' + each.name:<21}{each.message}" for each in failed]
         passed = ", ".join(each.name for each in checks if each.passed)
         return lines + [f"{'passed':<21}{passed}"] * bool(passed)

@@ -1,13 +1,15 @@
-"""The errors and the warning that scantid raises."""
-
-from __future__ import annotations
+"""The errors and the warning that scantid raises, and how their messages are worded."""
 
 import sys
 import warnings
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
 
-if TYPE_CHECKING:
-    from scantid._arrays import Floats
+# A command has options and rows spelled in its own words.
+OPTIONS: ContextVar[Mapping[str, str]] = ContextVar("options")
+ROWS: ContextVar[Callable[[int], str]] = ContextVar("rows")
 
 
 class NotIdentifiableError(ValueError):
@@ -24,7 +26,7 @@ class NoFiniteEstimateError(ValueError):
         sensor's parameters run away.
     """
 
-    def __init__(self, message: str, direction: Floats) -> None:
+    def __init__(self, message: str, direction: Any) -> None:
         super().__init__(message, direction)
         self.direction = direction
 
@@ -42,3 +44,23 @@ def warn(message: str) -> None:
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("scantid."):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, FitWarning, stacklevel=level)
+
+
+def option(keyword: str) -> str:
+    """What the caller writes for a keyword, such as ``max_iter`` or ``prior=Ridge(...)``."""
+    return OPTIONS.get({}).get(keyword, keyword)
+
+
+def place(row: int) -> str:
+    """Where the caller finds a row of the record."""
+    return ROWS.get("row {}".format)(row)
+
+
+@contextmanager
+def worded(spelling: ContextVar[Any], value: object) -> Iterator[None]:
+    """Change `OPTIONS` or `ROWS` for the calls inside."""
+    token = spelling.set(value)
+    try:
+        yield
+    finally:
+        spelling.reset(token)

@@ -1,7 +1,5 @@
 """What the pictures have in common."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Small symmetric systems, judged after scaling so that the parameters' units do not matter."""
 
-from __future__ import annotations
-
 import functools
 from typing import Any
 

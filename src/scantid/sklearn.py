@@ -1,7 +1,5 @@
 """`quantized.fit` as a scikit-learn classifier. It needs the ``sklearn`` extra."""
 
-from __future__ import annotations
-
 from typing import Any, Self
 
 import numpy as np

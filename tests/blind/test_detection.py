@@ -101,7 +101,7 @@ def test_a_noise_scale_far_too_small_still_decides_and_is_reported(isa, rng):
 
 def test_the_wrong_channel_is_not_trusted(rng):
     _, received, noise = reference.transmit(rng, PAM, linear, 3, 5000, 25)
-    with pytest.warns(scantid.FitWarning):
+    with pytest.warns(scantid.FitWarning, match="from every output"):
         assert not blind.detect(
             received, PAM, lambda w: w @ [1, -0.4, 0.2], taps=3, noise_scale=noise
         ).trusted

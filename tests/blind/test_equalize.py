@@ -141,7 +141,7 @@ def test_skewed_rails_do_not_lock_onto_each_other(rng):
 def test_the_filter_decides_another_record_and_notices_a_changed_one(rng):
     found, (sent, other) = blind.equalize(link(rng, QAM)[1], QAM), link(rng, QAM, 3000)
     assert blind.error_rate(found.apply(other).symbols[20:-20], sent, QAM) == 0
-    with pytest.warns(scantid.FitWarning):
+    with pytest.warns(scantid.FitWarning, match="A lock needs"):
         assert not found.apply(other * np.exp(0.5j)).trusted
 
 
@@ -163,9 +163,18 @@ def test_workers_do_not_matter_and_memory_is_that_of_the_result(rng):
 
 
 @pytest.mark.parametrize(
-    "kind", ["noise", "tone", "two levels", "repeated", "closed", "drift", "short"]
+    ("kind", "name", "words"),
+    [
+        ("noise", "eye", "A lock needs"),
+        ("tone", "independence", "A tone"),
+        ("two levels", "levels", "levels' shares"),
+        ("repeated", "independence", "coded data"),
+        ("closed", "eye", "A lock needs"),
+        ("drift", "drift", "channel drifts"),
+        ("short", "length", "ten symbols a coefficient"),
+    ],
 )
-def test_what_has_not_locked_is_not_trusted(rng, kind):
+def test_what_has_not_locked_is_not_trusted(rng, kind, name, words):
     time = np.arange(20_000)
     received = {
         "noise": rng.normal(size=20_000),
@@ -176,8 +185,11 @@ def test_what_has_not_locked_is_not_trusted(rng, kind):
         "drift": link(rng, QAM)[1] * np.exp(4e-5j * time),
         "short": link(rng, PAM, 250)[1],
     }[kind]
-    with pytest.warns(scantid.FitWarning):
-        assert not blind.equalize(received, QAM if kind == "drift" else PAM).trusted
+    with pytest.warns(scantid.FitWarning, match=words) as caught:
+        found = blind.equalize(received, QAM if kind == "drift" else PAM)
+    assert not found.trusted and not found.checks[name].passed
+    assert found.checks[name].message in str(caught.pop().message)
+    assert f"failed: {name}" in found.summary() and not caught
 
 
 @pytest.mark.parametrize(
@@ -238,7 +250,7 @@ def test_a_strong_tone_beside_the_signal_is_notched_out(rng):
 
 def test_a_tone_late_in_the_record_is_not_trusted(rng):
     received = np.append(link(rng, blind.pam(2), 30_000, response=[1])[1], np.tile([1, -1], 35_000))
-    with pytest.warns(scantid.FitWarning):
+    with pytest.warns(scantid.FitWarning, match="levels' shares"):
         assert not blind.equalize(received, blind.pam(2)).trusted
 
 

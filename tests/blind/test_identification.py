@@ -88,8 +88,9 @@ def test_a_shorter_fit_is_a_start_for_a_richer_model(rng):
 
 def test_too_few_taps_are_not_trusted(rng):
     received = reference.transmit(rng, PAM, lambda w: w @ [1, 0.2, 0, 0, 0.5], 5, 5000, 30)[1]
-    with pytest.warns(scantid.FitWarning):
+    with pytest.warns(scantid.FitWarning, match="Try more taps"):
         fit = blind.identify(received, PAM, blind.Linear(2))
+    with pytest.warns(scantid.FitWarning, match="The fit was not trusted"):
         assert not fit.trusted and not fit.equalize(received).trusted
 
 
@@ -145,7 +146,7 @@ def test_a_lopsided_alphabet_is_not_relabelled(seed, model):
 def test_a_stretch_from_another_channel_is_noticed(rng):
     received = reference.transmit(rng, PAM, lambda w: w @ [1, 0.5, -0.3], 3, 10_000, 26)[1]
     rng.shuffle(received[-1000:])
-    with pytest.warns(scantid.FitWarning):
+    with pytest.warns(scantid.FitWarning, match="worst stretch|from every output"):
         assert not blind.identify(received, PAM, blind.Linear(3)).trusted
 
 

@@ -104,7 +104,7 @@ def test_what_cumulants_cannot_identify_is_refused(rng):
         blind.match_cumulants(x, blind.ContinuousSource(stats.norm(1, 2)), blind.Linear(2))
     with pytest.raises(ValueError, match="Network"):
         blind.match_cumulants(x, SOURCE, blind.Wiener(2), method="me")
-    with pytest.warns(scantid.FitWarning):
+    with pytest.warns(scantid.FitWarning, match="nearly Gaussian"):
         assert not blind.match_cumulants(x, blind.pam(2), blind.Linear(2)).trusted
 
 

@@ -199,3 +199,8 @@ def test_a_fault_far_down_a_long_file_has_its_line(read, monkeypatch):
     rows = ["time,x", *(f"{k},{k % 7}" for k in range(2000))]
     rows[500:500], rows[1500] = ["", "# note"], "1497,oops"
     assert "line 1501" in read("\n".join(rows), "--column=x")
+
+
+def test_a_columns_name_is_never_reworded(read):
+    message = read("row 5,max_lag\n1,2\n3,4\n", "--column=x")
+    assert "'row 5', 'max_lag'" in message

@@ -1,7 +1,5 @@
 """Where a pass runs: the protocol of a back end, and the one for this process's threads."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial

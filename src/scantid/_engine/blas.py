@@ -1,7 +1,5 @@
 """BLAS on one thread while a solver runs: after each call, its other threads spin against ours."""
 
-from __future__ import annotations
-
 import functools
 import importlib
 import os

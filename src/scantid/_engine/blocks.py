@@ -4,8 +4,6 @@ A run is a start and a stop, and a block is an array of ascending runs. Blocks d
 problem's shape alone, so a result is the same to the last bit for any number of workers.
 """
 
-from __future__ import annotations
-
 import functools
 
 import numpy as np
@@ -39,10 +37,7 @@ def plan(
     if pieces > 1:
         size = -(-max(lengths) // pieces)
         size += -size % multiple
-        cuts = [
-            [(k, min(k + size, stop))] for start, stop in bounds for k in range(start, stop, size)
-        ]
-        return list(np.array(cuts, np.int64))
+        return [run[None] for start, stop in bounds for run in batches(start, stop, size)]
     each = min(-(-len(runs) // shares), longest // max(1, *lengths))
     return [runs[k : k + each] for k in range(0, len(runs), each)]
 

@@ -1,7 +1,5 @@
 """The back end for Dask arrays: work goes to the chunks, and only its results come back."""
 
-from __future__ import annotations
-
 import itertools
 import pickle
 import sys
@@ -22,15 +20,11 @@ class Cluster:
     """Arrays of equal length, of which at least one is a Dask array. The largest one leads."""
 
     def __init__(self, arrays: Sequence[Any]) -> None:
-        self._arrays = [
-            array if isinstance(array, np.ndarray) or array.ndim == 1 else array.rechunk({1: -1})
-            for array in arrays
-        ]
-        self._chunks = {
-            k: (np.cumsum([0, *array.chunks[0]]), array.to_delayed().ravel())
-            for k, array in enumerate(self._arrays)
-            if not isinstance(array, np.ndarray)
-        }
+        self._arrays, self._chunks = arrays, dict[int, tuple[Integers, Any]]()
+        for k, array in enumerate(arrays):
+            if not isinstance(array, np.ndarray):
+                whole_rows = array.rechunk({1: -1}) if array.ndim == 2 else array
+                self._chunks[k] = np.cumsum([0, *array.chunks[0]]), whole_rows.to_delayed().ravel()
         leader = max(self._chunks, key=lambda k: self._arrays[k].nbytes)
         self._edges, chunks = self._chunks[leader]
         holders = _holders(self._arrays[leader])

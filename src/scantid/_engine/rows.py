@@ -61,9 +61,8 @@ class Rows(Generic[Opened]):
         starts = spread(first, stop, count, length)
         if record.opened is None:
             pitch = before + length + after
-            record = Record(
-                gather(record.arrays, starts - before, pitch), record.opener, before, after
-            )
+            copies = gather(record.arrays, starts - before, pitch)
+            record = Record(copies, record.opener, before, after)
             starts = before + pitch * np.arange(count)
         return Rows(record, self.team, starts[:, None] + (0, length))
 

@@ -1,9 +1,6 @@
 """Looking into arrays wherever they lie: a few of their rows, or the first of some kind."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,8 +10,8 @@ from scantid._engine.backend import Backend, Fetch, Job, Local
 from scantid._engine.blocks import MOST_SAMPLES, batches, spread
 from scantid._engine.cluster import Cluster
 from scantid._engine.team import Team
+from scantid._errors import place
 from scantid._kernels.tiles import readable
-from scantid._wording import place
 
 
 def backend_of(arrays: Sequence[Array]) -> Backend:
@@ -40,16 +37,15 @@ def native(array: Array) -> Array:
 
 def gather(arrays: Sequence[Array], starts: Integers, length: int = 1) -> list[Array]:
     """Runs of rows of each array, end to end in memory. `starts` ascend."""
+
+    def pick(fetch: Fetch, block: Integers) -> list[Array]:
+        start, stop = block[0, 0], block[-1, 1]
+        rows = np.add.outer(block[:, 0], np.arange(-start, length - start)).ravel()
+        return [piece[rows] for piece in fetch(start, stop)]
+
     parts: list[list[Array]] = []
-    runs = starts[:, None] + (0, length)
-    backend_of(arrays).run(Job(partial(_runs, length)), [runs], Team(1), parts.append)
+    backend_of(arrays).run(Job(pick), [starts[:, None] + (0, length)], Team(1), parts.append)
     return [native(np.concatenate(pieces)) for pieces in zip(*parts, strict=True)]
-
-
-def _runs(length: int, fetch: Fetch, block: Integers) -> list[Array]:
-    start, stop = block[0, 0], block[-1, 1]
-    rows = np.add.outer(block[:, 0], np.arange(-start, length - start)).ravel()
-    return [piece[rows] for piece in fetch(start, stop)]
 
 
 def probe(arrays: Sequence[Array], count: int, length: int = 1) -> list[Array]:
@@ -60,20 +56,17 @@ def probe(arrays: Sequence[Array], count: int, length: int = 1) -> list[Array]:
 
 def first_row(array: Array, test: Callable[[Array], Array]) -> tuple[int, Any] | None:
     """The first row with an entry that passes `test`, and that entry."""
-    found: list[tuple[int, Any] | None] = []
+
+    def look(fetch: Fetch, block: Integers) -> list[tuple[int, Any]]:
+        (piece,) = fetch(*block[0])
+        passes = test(piece)
+        where = np.unravel_index(np.argmax(passes), passes.shape)
+        return [(int(block[0, 0] + where[0]), piece[where].item())] if passes[where] else []
+
+    found: list[tuple[int, Any]] = []
     runs = batches(0, len(array), max(1, MOST_SAMPLES // 4 // width_of([array])))
-    job = Job(partial(_first_in, test), multiple=1)
-    backend_of([array]).run(job, list(runs[:, None]), Team(1), found.append)
-    return next(filter(None, found), None)
-
-
-def _first_in(
-    test: Callable[[Array], Array], fetch: Fetch, block: Integers
-) -> tuple[int, Any] | None:
-    (piece,) = fetch(*block[0])
-    passes = test(piece)
-    where = np.unravel_index(np.argmax(passes), passes.shape)
-    return (int(block[0, 0] + where[0]), piece[where].item()) if passes[where] else None
+    backend_of([array]).run(Job(look, multiple=1), list(runs[:, None]), Team(1), found.extend)
+    return found[0] if found else None
 
 
 def check_finite(signal: Array, name: str) -> None:

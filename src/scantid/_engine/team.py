@@ -1,20 +1,16 @@
 """The threads and the progress bar of one call."""
 
-from __future__ import annotations
-
-import contextvars
 import itertools
 import os
 import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from contextvars import copy_context
+from functools import cached_property
+from typing import Any, TypeVar
 
 from scantid._arrays import as_count
-
-if TYPE_CHECKING:
-    from concurrent.futures import Executor
 
 Result = TypeVar("Result")
 
@@ -34,34 +30,24 @@ def _wait_for(name: str) -> None:
         time.sleep(0.001)
 
 
-class Team:
+class Team(ExitStack):
     """A pool that lives as long as one call. The calling thread is one of the workers."""
 
     def __init__(self, workers: int | None = None, progress: bool = False) -> None:
+        super().__init__()
         self._workers = None if workers is None else as_count(workers, "workers")
-        self._progress = progress
-        self._pool: Executor | None = None
         self._bar: Any = None
-        self._resources = ExitStack()
-
-    def __enter__(self) -> Self:
-        if self._progress:
+        if progress:
             from tqdm.auto import tqdm
 
             quiet = type("tqdm", (tqdm,), {"monitor_interval": 0})  # its monitor would outlive us
             bar = quiet(total=0, unit="block", desc="scantid", leave=False)
-            self._bar = self._resources.enter_context(bar)
-        return self
+            self._bar = self.enter_context(bar)
 
-    def __exit__(self, *_: object) -> None:
-        self._resources.close()
-
-    @property
+    @cached_property
     def workers(self) -> int:
         """How many threads may work at once."""
-        if self._workers is None:
-            self._workers = default_workers()
-        return self._workers
+        return self._workers or default_workers()
 
     def run(
         self, task: Callable[[Any], Result], items: Sequence[Any], take: Callable[[Result], object]
@@ -80,7 +66,7 @@ class Team:
 
         tickets, lock = itertools.count(), threading.Lock()
         waiting: dict[int, Result] = {}
-        due, failed = 0, False
+        due, failed, others = 0, False, items[1 : self.workers]
 
         def work() -> None:
             nonlocal due, failed
@@ -96,10 +82,7 @@ class Team:
                 raise
 
         try:
-            helpers = [
-                self._threads().submit(contextvars.copy_context().run, work)
-                for _ in items[1 : self.workers]
-            ]
+            helpers = [self._pool.submit(copy_context().run, work) for _ in others]
             work()
             for helper in helpers:
                 if not helper.cancel():
@@ -113,14 +96,13 @@ class Team:
         self.run(task, items, results.append)
         return results
 
-    def _threads(self) -> Executor:
-        if self._pool is None:
-            from concurrent.futures import ThreadPoolExecutor
+    @cached_property
+    def _pool(self) -> Any:
+        from concurrent.futures import ThreadPoolExecutor
 
-            name = f"scantid-{id(self)}-"
-            self._resources.callback(_wait_for, name)
-            self._pool = self._resources.enter_context(ThreadPoolExecutor(self.workers - 1, name))
-        return self._pool
+        name = f"scantid-{id(self)}-"
+        self.callback(_wait_for, name)
+        return self.enter_context(ThreadPoolExecutor(self.workers - 1, name))
 
     def _counting(self, take: Callable[[Result], object]) -> Callable[[Result], object]:
         return lambda result: (take(result), self._bar.update())

@@ -1,7 +1,5 @@
 """Signals from NumPy, MATLAB and WAV files."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -84,9 +82,6 @@ def choose(
                 f"{names[place]} has {len(arrays[place])} samples, but {names[places[0]]} has "
                 f"{len(arrays[places[0]])}."
             )
-    times = [
-        (name, array)
-        for i, (name, array) in enumerate(columns.items())
-        if is_time(name) and i not in places and len(array) == len(arrays[places[0]])
-    ]
+    beside = [i for i, array in enumerate(arrays) if len(array) == len(arrays[places[0]])]
+    times = [(names[i], arrays[i]) for i in beside if i not in places and is_time(names[i])]
     return [arrays[place] for place in places], times[:1]

@@ -1,7 +1,5 @@
 """Which column the user means."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from scantid._io.times import is_date, is_time, key

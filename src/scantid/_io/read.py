@@ -1,7 +1,5 @@
 """Signals from any of the files that scantid reads."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from contextlib import nullcontext
 from pathlib import Path
@@ -9,10 +7,10 @@ from typing import IO, NamedTuple
 
 from scantid._arrays import Array
 from scantid._engine import Team
+from scantid._errors import ROWS, worded
 from scantid._io import binary
 from scantid._io.columns import Wanted
 from scantid._io.times import check_even
-from scantid._wording import ROWS, worded
 
 
 class Signals(NamedTuple):

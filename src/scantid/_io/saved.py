@@ -1,43 +1,29 @@
 """Saved fits: versioned JSON with a checksum, exact to the last bit."""
 
-from __future__ import annotations
-
+import hashlib
+import json
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from scantid._checks import Check
-from scantid._io.migrations import MIGRATIONS
+from scantid._io.atomic import replacing
 from scantid._io.tree import as_tree, from_tree
 
 VERSION = 2
 DAMAGE = ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError
 
 
-class Saveable:
-    """Gives a result its `save`."""
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the result as JSON, for `scantid.load`. A failure leaves an old file whole.
-
-        Parameters
-        ----------
-        path : str or path
-        """
-        import json
-
-        from scantid._io.atomic import replacing
-
-        tree = as_tree(self, tagged=True)
-        document = {"format": "scantid", "version": VERSION, "sha256": digest(tree), "result": tree}
-        with replacing(path) as stream:
-            stream.write(json.dumps(document, allow_nan=False).encode() + b"\n")
+def store(path: str | os.PathLike[str], result: object) -> None:
+    """Write a result in today's format."""
+    tree = as_tree(result, tagged=True)
+    document = {"format": "scantid", "version": VERSION, "sha256": digest(tree), "result": tree}
+    with replacing(path) as stream:
+        stream.write(json.dumps(document, allow_nan=False).encode() + b"\n")
 
 
 def restore(path: str | os.PathLike[str], classes: Mapping[str, Any]) -> Any:
     """The result in a file of any released format."""
-    import json
-
     with open(os.fspath(path), "rb") as stream:
         content = stream.read()
     try:
@@ -54,7 +40,7 @@ def restore(path: str | os.PathLike[str], classes: Mapping[str, Any]) -> Any:
         )
     try:
         tree = document["result"]
-        if digest(tree) != document["sha256"] or not issubclass(classes[tree["type"]], Saveable):
+        if digest(tree) != document["sha256"] or not hasattr(classes[tree["type"]], "save"):
             raise ValueError("its contents are not those that were saved")
         for older in range(document["version"], VERSION):
             MIGRATIONS[older](tree)
@@ -65,7 +51,16 @@ def restore(path: str | os.PathLike[str], classes: Mapping[str, Any]) -> Any:
 
 def digest(tree: Any) -> str:
     """The checksum of a result."""
-    import hashlib
-    import json
-
     return hashlib.sha256(json.dumps(tree, sort_keys=True).encode()).hexdigest()
+
+
+def _add_checks(tree: dict[str, Any]) -> None:
+    """Format 1 holds a verdict without its reasons."""
+    if "trusted" in tree:
+        message = f"The result was {'' if tree['trusted'] else 'not '}trusted when it was saved."
+        check = Check("saved", tree["trusted"], message)
+        tree["checks"] = as_tree({check.name: check}, tagged=True)
+
+
+# From each older format to the next.
+MIGRATIONS: dict[int, Callable[[dict[str, Any]], None]] = {1: _add_checks}

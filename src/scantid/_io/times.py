@@ -1,14 +1,12 @@
 """Which column holds the time, and whether it is evenly spaced."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 
 import numpy as np
 
 from scantid._arrays import Array
-from scantid._wording import place
+from scantid._errors import place
 
 TIME = re.compile(
     r"((date|elapsed|relative|local|utc|unix)?[ _]?time(stamp)?"

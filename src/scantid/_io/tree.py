@@ -1,7 +1,5 @@
 """Results as trees of JSON's own values, and back."""
 
-from __future__ import annotations
-
 import dataclasses
 import math
 from collections.abc import Mapping

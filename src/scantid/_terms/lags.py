@@ -1,7 +1,5 @@
 """The lag matrix that is never built: row k is ``u[k - delay], ..., u[k - delay - taps + 1]``."""
 
-from __future__ import annotations
-
 from typing import Literal
 
 import numpy as np

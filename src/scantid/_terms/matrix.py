@@ -1,7 +1,5 @@
 """A user's matrix or DataFrame, as a term with one tap for each column."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -27,9 +25,7 @@ def as_term(regressors: Any) -> Term:
 def as_signals(value: Any, name: str) -> tuple[tuple[Array, ...], tuple[str, ...] | None]:
     """The columns of an array or a DataFrame, and any names that they have."""
     if is_instance(value, "pandas", "DataFrame") and value.shape[1]:
-        columns = [
-            as_array(column, f"column {label!r} of {name}") for label, column in value.items()
-        ]
+        columns = [as_array(each, f"column {label!r} of {name}") for label, each in value.items()]
         return _side_by_side(columns), tuple(map(str, value.columns))
     array = as_array(value, name)
     if array.ndim not in (1, 2):

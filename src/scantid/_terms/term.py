@@ -1,7 +1,5 @@
 """A term: a part of the index, with its Jacobian as signals whose lags are the columns."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -45,7 +43,10 @@ class Term:
         return len(self.signals[0])
 
     def linearised(self, theta: Floats) -> tuple[Sequence[Array], Floats]:
-        """The Jacobian's signals at `theta`, and the factors that make the term of its columns."""
+        """The Jacobian's signals at `theta`, and the factors that make the term of its columns.
+
+        NaN factors say that `theta` makes no sense, as for an unstable pole.
+        """
         return self.signals, theta
 
     @cached_property
@@ -101,9 +102,7 @@ class Term:
                 columns.multiply(start, factors, values)
                 use(rows, values)
 
-        record = Record(
-            signals, lambda pieces, origin: Columns(pieces, origin, *layout), self.reach
-        )
+        record = Record(signals, lambda pieces, at: Columns(pieces, at, *layout), self.reach)
         rows = Rows(record, team)
         rows.run(on_block, rows.blocks(3 + len(theta) / 20, multiple=multiple), here=True)
 

@@ -1,7 +1,5 @@
 """Decided symbols."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np
@@ -51,9 +49,8 @@ class Decisions(Checked):
         -------
         matplotlib.figure.Figure
         """
-        verdict = (
-            f"{self.expected_error_rate:.2g} expected wrong" if self.trusted else "not trusted"
-        )
+        expected = f"{self.expected_error_rate:.2g} expected wrong"
+        verdict = expected if self.trusted else "not trusted"
         return plot_decisions(self.preview, self.soft, self.symbols, verdict)
 
     def summary(self) -> str:

@@ -1,7 +1,5 @@
 """Symbols from a channel that is known."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, Literal
 

@@ -10,8 +10,7 @@ from numpy.typing import ArrayLike
 from scantid._arrays import Array, Floats, as_count, frozen
 from scantid._checks import Check, judge, verdict
 from scantid._engine import Team, check_finite, first_row, probe, serial_blas
-from scantid._io.saved import Saveable
-from scantid._wording import option
+from scantid._io import Saveable
 from scantid.blind._decisions import Decisions, preview
 from scantid.blind._equalizer.checks import check_lock
 from scantid.blind._equalizer.filter import Equalizer
@@ -94,11 +93,8 @@ def equalize(
         ``N // samples_per_symbol`` symbols, up to a delay and the alphabet's symmetries.
     """
     rails, step = Rails.of(source), as_count(samples_per_symbol, "samples_per_symbol")
-    if (taps := as_count(taps, "taps")) > MOST_TAPS:
-        raise ValueError(f"taps is {taps:,}; the limit is {MOST_TAPS:,}.")
-    if (bent := as_count(nonlinear_taps, "nonlinear_taps", 0)) > min(taps, MOST_NONLINEAR_TAPS):
-        name = option("nonlinear_taps")
-        raise ValueError(f"{name} is {bent}; the limit is taps, and {MOST_NONLINEAR_TAPS}.")
+    taps = as_count(taps, "taps", 1, MOST_TAPS)
+    bent = as_count(nonlinear_taps, "nonlinear_taps", 0, min(taps, MOST_NONLINEAR_TAPS))
     signal, nothing = _checked(received, rails, step), np.zeros(0)
     blank = Equalizer(source, taps, step, bent, *_range(signal, rails), nothing, nothing, nothing)
     symbols, features = len(signal) // step, blank._features
@@ -109,18 +105,15 @@ def equalize(
         )
 
     with Team(workers, progress) as team, serial_blas():
-        part = EqualizerPass(
-            blank, signal, team, max(8192, 60 * features, 1000 * len(rails.values))
-        )
+        enough = max(8192, 60 * features, 1000 * len(rails.values))
+        part = EqualizerPass(blank, signal, team, enough)
         inversion = Inversion(part)
         filters = inversion.search()
         if part.count < 0.9 * symbols:
             whole = EqualizerPass(blank, signal, team, symbols)
             filters = inversion.finish(whole, filters, 12, 0.003)[0]
-        weights, (gains, variances) = (
-            frozen(filters[:, :-2].copy()),
-            frozen(filters[:, -2:].T.copy()),
-        )
+        weights = frozen(filters[:, :-2].copy())
+        gains, variances = frozen(filters[:, -2:].T.copy())
         found = replace(blank, weights=weights, gains=gains, variances=variances)
         finding = f"There are {symbols / features:,.1f} symbols for each coefficient."
         length = judge("length", symbols >= 10 * features, finding, remedy)

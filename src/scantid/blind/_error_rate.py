@@ -1,7 +1,5 @@
 """The share of wrong symbols, up to what no blind method can know."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterator
 from typing import Any
@@ -41,17 +39,13 @@ def error_rate(decided: ArrayLike, sent: ArrayLike, source: Source) -> float:
     swappable = len(rails) == 2 and len(alphabets[0]) == len(alphabets[1])
     rates = []
     for order in [theirs, theirs[::-1]][: 1 + swappable]:
-        options = [
-            list(_alignments(*each, source._is_symmetric))
-            for each in zip(ours, order, alphabets, strict=True)
-        ]
+        pairs = zip(ours, order, alphabets, strict=True)
+        options = [list(_alignments(*pair, source._is_symmetric)) for pair in pairs]
         for choice in itertools.product(*options):
             start = max(0, *(delay for delay, _ in choice))
             stop = min(len(ours[0]), *(len(truth) + delay for delay, truth in choice))
-            wrong = [
-                rail[start:stop] != truth[start - delay : stop - delay]
-                for rail, (delay, truth) in zip(ours, choice, strict=True)
-            ]
+            truths = [truth[start - delay : stop - delay] for delay, truth in choice]
+            wrong = np.not_equal([rail[start:stop] for rail in ours], truths)
             rates.append(float(np.any(wrong, axis=0).mean()))
     return min(rates)
 

@@ -1,7 +1,5 @@
 """`match_cumulants`."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
@@ -11,8 +9,7 @@ from numpy.typing import ArrayLike
 from scantid._arrays import Array, Floats, Seed, as_count, as_flag, check_choice
 from scantid._checks import Check, all_pass, verdict
 from scantid._engine import Team, serial_blas
-from scantid._errors import NotIdentifiableError
-from scantid._wording import option
+from scantid._errors import NotIdentifiableError, option
 from scantid.blind._model.forms import Form, Units
 from scantid.blind._model.models import Linear, Model, Network, check_model
 from scantid.blind._model.windows import MOST_BRANCHES, branches, count_branches, windows_for
@@ -91,18 +88,14 @@ def match_cumulants(
         real_and_finite(source, "match_cumulants")
     if method != "exact" and not isinstance(model, Network):
         raise ValueError(f'method={method!r} is for a Network. Use method="exact" for {model}.')
-    reach = model.taps - 1 if max_lag is None else as_count(max_lag, "max_lag", 0)
-    if reach > (most := MOST_LAG if isinstance(model, Linear) else MOST_NONLINEAR_LAG):
-        raise ValueError(
-            f"{option('max_lag')}, by default taps - 1, is {reach}; the limit for {model} is "
-            f"{most}. Use fewer taps or a smaller lag, or equalize."
-        )
+    most = MOST_LAG if isinstance(model, Linear) else MOST_NONLINEAR_LAG
+    remedy = "By default it is taps - 1. Use fewer taps or a smaller lag, or equalize."
+    reach = as_count(model.taps - 1 if max_lag is None else max_lag, "max_lag", 0, most, remedy)
     if 2 * reach < model.taps - 1:
         raise NotIdentifiableError(
             f"{option('max_lag')} gives too few cumulants for these taps. Use {model.taps - 1}."
         )
-    if not 1 <= as_count(pieces, "pieces") <= 1000:
-        raise ValueError(f"pieces must be at most 1,000, not {pieces}.")
+    pieces = as_count(pieces, "pieces", 1, 1000)
     _check_source(source, method)
     signal, generator = checked_signal(received, model.taps), np.random.default_rng(rng)
 
@@ -112,12 +105,10 @@ def match_cumulants(
         rough, fine = (windows_for(source, model.taps, count) for count in (4096, 65_536))
         forms = model._matching_form(rough), model._matching_form(fine)
         if method == "exact":
-            filters = exact.first_filters(
-                measured, model.taps, 8 if model.taps > 1 else 1, generator
-            )
-            return _result(
-                signal, model, _completed(*forms, measured, filters, quantiles), measured, team
-            )
+            count = 8 if model.taps > 1 else 1
+            filters = exact.first_filters(measured, model.taps, count, generator)
+            matches = _completed(*forms, measured, filters, quantiles)
+            return _result(signal, model, matches, measured, team)
         assert isinstance(model, Network)
         matches = _paper(method, Units(rough, model.hidden), measured, pieces, generator)
         if as_flag(complete, "complete"):

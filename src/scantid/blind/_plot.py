@@ -1,7 +1,5 @@
 """The pictures of a `ChannelFit` and of `Decisions`."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

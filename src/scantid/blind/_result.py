@@ -1,7 +1,5 @@
 """What identification returns."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -10,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from scantid._checks import Checked
 from scantid._figures import Figure
-from scantid._io.saved import Saveable
+from scantid._io import Saveable
 from scantid.blind._decisions import Decisions
 from scantid.blind._detect import decisions
 from scantid.blind._model.channels import Channel

@@ -1,7 +1,5 @@
 """The received signal, as the user gives it."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,14 +1,12 @@
 """What is sent: independent, identically distributed symbols."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from scantid._arrays import Floats, as_count, as_finite_vector, as_vector, frozen
+from scantid._arrays import Floats, as_count, as_finite_vector, as_vector, frozen, set_fields
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,8 +38,8 @@ class Source:
                     "Leave out a level that is never sent."
                 )
         order = np.argsort(levels)
-        object.__setattr__(self, "levels", frozen(levels[order]))
-        object.__setattr__(self, "probabilities", frozen(chances[order] / chances.sum()))
+        chances = chances[order] / chances.sum()
+        set_fields(self, levels=frozen(levels[order]), probabilities=frozen(chances))
 
     def _cumulants(self) -> Floats:
         """Of orders 1 to 4."""
@@ -55,9 +53,8 @@ class Source:
         offsets = self.levels - self.levels.mean()
         offsets, chances = (offsets / np.abs(offsets).max()).round(9), self.probabilities
         order, mirrored = np.argsort(offsets), np.argsort(-offsets)
-        return np.allclose(
-            [offsets[order], chances[order]], [-offsets[mirrored], chances[mirrored]]
-        )
+        same_levels = np.allclose(offsets[order], -offsets[mirrored])
+        return same_levels and np.allclose(chances[order], chances[mirrored])
 
     def _quantiles(self, shares: Floats) -> Floats:
         return np.asarray(self.levels[np.searchsorted(self.probabilities.cumsum()[:-1], shares)])
@@ -104,8 +101,7 @@ def pam(order: int) -> Source:
     -------
     Source
     """
-    if as_count(order, "order", 2) > 65_536:
-        raise ValueError(f"order must be at most 65,536, not {order}.")
+    order = as_count(order, "order", 2, 65_536)
     return Source(np.arange(1 - order, order, 2))
 
 
@@ -121,11 +117,9 @@ def qam(order: int) -> Source:
     -------
     Source
     """
-    side = math.isqrt(as_count(order, "order", 4))
-    if side * side != order or order > 65_536:
-        raise ValueError(
-            f"Only square QAM (4, 16, 64, ... 65,536 points) is supported, not {order}."
-        )
+    side = math.isqrt(as_count(order, "order", 4, 65_536))
+    if side * side != order:
+        raise ValueError(f"Only square QAM (4, 16, 64, ... points) is supported, not {order}.")
     levels = pam(side).levels
     return Source((levels[:, None] + 1j * levels).ravel())
 

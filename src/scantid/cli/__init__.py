@@ -1,18 +1,18 @@
 """The ``scantid`` command: a module for each subcommand."""
 
-from __future__ import annotations
-
 import argparse
 import os
 import re
 import sys
 import warnings
 from collections.abc import Sequence
+from typing import Any
 
 import scantid
-from scantid._wording import OPTIONS, worded
+from scantid._errors import OPTIONS, worded
 from scantid.cli import cumulants, demo, equalize, fit, identify, info
 
+DESCRIPTION = "System identification from scant observations."
 COMMANDS = (demo, fit, cumulants, identify, equalize, info)
 BAD_INPUT, INTERRUPTED = 2, 130
 SPELLINGS = {
@@ -25,23 +25,13 @@ SPELLINGS = {
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command line, and return its exit status."""
-    parser = argparse.ArgumentParser(
-        prog="scantid",
-        description="System identification from scant observations.",
-        epilog="example:\n  scantid demo",
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-    )
+    parser = argparse.ArgumentParser("scantid", **_described(DESCRIPTION, "demo"))
     parser.add_argument("--version", action="version", version=f"scantid {scantid.__version__}")
     subparsers = parser.add_subparsers(metavar="COMMAND", required=True)
     for command in COMMANDS:
         name = command.__name__.rpartition(".")[2]
-        subparser = subparsers.add_parser(
-            name,
-            help=command.HELP,
-            description=command.HELP,
-            epilog=f"example:\n  scantid {name} {command.EXAMPLE}",
-            formatter_class=argparse.RawDescriptionHelpFormatter,
-        )
+        described = _described(command.HELP, f"{name} {command.EXAMPLE}")
+        subparser = subparsers.add_parser(name, help=command.HELP, **described)
         command.configure(subparser)
         subparser.set_defaults(run=command.run)
     options = parser.parse_args(_joined(sys.argv[1:] if arguments is None else arguments))
@@ -62,6 +52,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         except KeyboardInterrupt:
             return INTERRUPTED
     return BAD_INPUT
+
+
+def _described(text: str, example: str) -> dict[str, Any]:
+    epilog, as_written = f"example:\n  scantid {example}", argparse.RawDescriptionHelpFormatter
+    return {"description": text, "epilog": epilog, "formatter_class": as_written}
 
 
 def _joined(arguments: Sequence[str]) -> list[str]:

@@ -1,12 +1,10 @@
 """``scantid cumulants``."""
 
-from __future__ import annotations
-
 import argparse
 
 from scantid import cumulants
 from scantid.cli._shared.input import open_signal
-from scantid.cli._shared.options import add_file, add_output, threads
+from scantid.cli._shared.options import add_file, add_output, picked, threads
 from scantid.cli._shared.output import emit
 
 HELP = "Estimate a signal's cumulants over the whole non-redundant region of lags."
@@ -28,13 +26,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     """Run the command."""
     with open_signal(options) as x:
-        found = cumulants.estimate(
-            x,
-            options.order,
-            options.max_lag,
-            segment=options.segment,
-            overlap=options.overlap,
-            unbiased=options.unbiased,
-            **threads(options, len(x) * (1 + options.max_lag / 10) ** (options.order - 1)),
-        )
+        how = picked(options, "order", "max_lag", "segment", "overlap", "unbiased")
+        work = len(x) * (1 + options.max_lag / 10) ** (options.order - 1)
+        found = cumulants.estimate(x, **how, **threads(options, work))
     return emit(found, options)

@@ -1,7 +1,5 @@
 """``scantid demo``."""
 
-from __future__ import annotations
-
 import argparse
 import time
 import warnings

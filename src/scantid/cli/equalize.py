@@ -1,12 +1,10 @@
 """``scantid equalize``."""
 
-from __future__ import annotations
-
 import argparse
 
 from scantid import blind
 from scantid.cli._shared.input import open_signal
-from scantid.cli._shared.options import add_file, add_output, threads
+from scantid.cli._shared.options import add_file, add_output, picked, threads
 from scantid.cli._shared.output import emit
 from scantid.cli._shared.symbols import add_source, add_symbols, source_of, write_symbols
 
@@ -30,14 +28,9 @@ def run(options: argparse.Namespace) -> int:
     """Run the command."""
     source = source_of(options)
     with open_signal(options) as received:
-        found = blind.equalize(
-            received,
-            source,
-            taps=options.taps,
-            samples_per_symbol=options.samples_per_symbol,
-            nonlinear_taps=options.nonlinear_taps,
-            **threads(options, len(received) * options.taps / 30),
-        )
+        how = picked(options, "taps", "samples_per_symbol", "nonlinear_taps")
+        work = len(received) * options.taps / 30
+        found = blind.equalize(received, source, **how, **threads(options, work))
     if options.symbols:
         write_symbols(found.symbols, options.symbols)
     return emit(found, options, sound=found.trusted)

@@ -1,7 +1,5 @@
 """``scantid fit``."""
 
-from __future__ import annotations
-
 import argparse
 from collections.abc import Callable
 from dataclasses import replace
@@ -15,7 +13,7 @@ from scantid import quantized as qz
 from scantid._errors import warn
 from scantid._terms.term import MOST_COLUMNS
 from scantid.cli._shared.input import open_file
-from scantid.cli._shared.options import add_file, add_output, numbers, threads
+from scantid.cli._shared.options import add_file, add_output, numbers, picked, threads
 from scantid.cli._shared.output import emit
 
 HELP = "Estimate FIR taps from an input and the readings of a coarse, faulty sensor."
@@ -94,7 +92,7 @@ def run(options: argparse.Namespace) -> int:
         readings, *rest = columns[len(inputs) :]
         weights, threshold, flips = (rest.pop(0) if name else None for name in optional)
         sensor = _sensor(options, threshold, flips)
-        past = {"delay": options.delay, "initial": options.initial}
+        past = picked(options, "delay", "initial")
         common = {"weights": weights, **threads(options, len(u))}
         if options.taps is None:
             select: Callable[..., qz.Fit] = partial(qz.select_taps, u, readings, sensor)
@@ -118,12 +116,11 @@ def _longest(select: Callable[[int], qz.Fit], room: int) -> qz.Fit:
 
 
 def _solver(options: argparse.Namespace) -> dict[str, Any]:
-    solver = {name: getattr(options, name) for name in ("method", "start", "tol", "max_iter")}
+    solver = picked(options, "method", "start", "tol", "max_iter")
     if options.ridge is not None or options.smooth_decay:
         solver["prior"] = qz.SmoothDecay() if options.smooth_decay else qz.Ridge(options.ridge)
     if options.box or options.ball is not None:
         solver["within"] = qz.Box(*options.box) if options.box else qz.Ball(options.ball)
-    solver = {name: value for name, value in solver.items() if value is not None}
     if solver and options.taps is None:
         raise ValueError("--taps auto takes no prior, bound or other solver option. Give a number.")
     return solver

@@ -1,7 +1,5 @@
 """``scantid identify``."""
 
-from __future__ import annotations
-
 import argparse
 import warnings
 from collections.abc import Callable
@@ -9,7 +7,7 @@ from typing import Any
 
 from scantid import blind
 from scantid.cli._shared.input import open_signal
-from scantid.cli._shared.options import add_file, add_output, count, threads
+from scantid.cli._shared.options import add_file, add_output, count, picked, threads
 from scantid.cli._shared.output import emit
 from scantid.cli._shared.symbols import add_source, add_symbols, source_of, write_symbols
 
@@ -49,23 +47,14 @@ def run(options: argparse.Namespace) -> int:
     if options.model == "sandwich" and options.front > options.taps:
         raise ValueError(f"--front {options.front} is more than --taps {options.taps}.")
     source, model = source_of(options), MODELS[options.model](options)
-    matching: dict[str, Any] = {"max_lag": options.max_lag, "pieces": options.pieces}
-    matching["complete"] = False if options.incomplete else None
-    matching = {name: value for name, value in matching.items() if value is not None}
-    if matching and not options.match:
+    matching = picked(options, "max_lag", "pieces")
+    if (matching or options.incomplete) and not options.match:
         raise ValueError("--max-lag, --pieces and --incomplete need --match.")
     with open_signal(options) as received:
         shared = threads(options, 20 * len(received))
         if options.match:
-            fit = blind.match_cumulants(
-                received,
-                source,
-                model,
-                method=options.match,
-                rng=options.seed,
-                **matching,
-                **shared,
-            )
+            matching |= {"method": options.match, "complete": not options.incomplete, **shared}
+            fit = blind.match_cumulants(received, source, model, rng=options.seed, **matching)
         else:
             fit = blind.identify(received, source, model, rng=options.seed, **shared)
         if not options.symbols:

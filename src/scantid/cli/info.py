@@ -1,7 +1,5 @@
 """``scantid info``."""
 
-from __future__ import annotations
-
 import argparse
 import json
 

@@ -1,7 +1,5 @@
 """`estimate` and `of_fir`."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 
@@ -10,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from scantid._arrays import Array, Floats, as_count, as_flag, as_number, as_vector, frozen
 from scantid._engine import Team
-from scantid._wording import option
+from scantid._errors import option
 from scantid.cumulants._lag_region import LagRegion
 from scantid.cumulants._passes import MomentPass
 from scantid.cumulants._result import Cumulants
@@ -122,9 +120,8 @@ def of_fir(
     if region.order == 2 and (gain.imag.any() or gain.real < 0):
         raise ValueError(f"At order 2, input_cumulant is a variance; it cannot be {gain[0]}.")
     with Team() as team:
-        batches = MomentPass(response, "taps", region, team).whole(
-            0, len(response), (0, 0), count=1
-        )
+        passes = MomentPass(response, "taps", region, team)
+        batches = passes.whole(0, len(response), (0, 0), count=1)
         values = replace(batches, length=1).cumulants(team, raw=True)[0]
     return _result(region, gain * values, np.zeros(values.shape), 0)
 

@@ -5,17 +5,15 @@ real signal that is all there is to it. For a complex one, a *pattern* says whic
 conjugated (-1).
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from scantid._arrays import Array, Integers, as_count
-from scantid._wording import option
+from scantid._errors import option
 
 MOST_POINTS = 50_000_000
 PATTERNS: dict[int, list[tuple[int, ...]]] = {
@@ -34,7 +32,7 @@ class LagRegion:
     is_complex: bool = False
 
     @classmethod
-    def checked(cls, order: int, max_lag: int, is_complex: bool) -> LagRegion:
+    def checked(cls, order: int, max_lag: int, is_complex: bool) -> Self:
         """From the user's arguments."""
         if as_count(order, "order", -(1 << 62)) not in PATTERNS:
             raise ValueError(f"order must be 2, 3 or 4, not {order}.")
@@ -84,9 +82,8 @@ class LagRegion:
             pattern = (lags[:, :2] < lags[:, 2:]).sum(axis=1)
             return np.asarray(table[pattern, position(np.sort(lags)[:, ::-1].T)])
         times = np.sort(np.column_stack([lags, np.zeros(len(lags), np.int64)]))
-        return np.asarray(
-            table[(lags < 0).sum(axis=1), position((times[:, :0:-1] - times[:, :1]).T)]
-        )
+        pattern, spans = (lags < 0).sum(axis=1), times[:, :0:-1] - times[:, :1]
+        return np.asarray(table[pattern, position(spans.T)])
 
     def find(self, lags: Sequence[int]) -> tuple[int, bool]:
         """The row that holds the cumulant at any lags, and whether it holds the conjugate."""

@@ -1,9 +1,8 @@
-"""The passes over a signal: its mean, and the moments of consecutive batches."""
-
-from __future__ import annotations
+"""The passes over a signal: its mean, the moments of consecutive batches, and their cumulants."""
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import NoReturn
 
@@ -20,9 +19,10 @@ from scantid._engine import (
     first_row,
     one_run,
     plan,
+    share,
 )
+from scantid._kernels.cumulants import Moments
 from scantid._kernels.moments import MomentKernel, cost, offsets
-from scantid.cumulants._batches import Batches
 from scantid.cumulants._lag_region import LagRegion
 
 FFT_FROM = 600  # the lag from which an FFT finds second moments sooner
@@ -32,6 +32,42 @@ MOST_READ = 1 << 19  # samples of a block
 
 Centre = tuple[complex, complex]
 Add = Callable[[MomentKernel, Integers, Floats], None]  # a row of sums for each run
+
+
+@dataclass(frozen=True, eq=False)
+class Batches:
+    """The kernel's sums, a column per batch, with each batch's share of the terms.
+
+    `length` is that of the record or of a segment, and the sums are those of one such.
+    """
+
+    region: LagRegion
+    sums: Floats
+    shares: Floats
+    length: int
+    segmented: bool = False
+
+    def cumulants(
+        self, team: Team, *, unbiased: bool = False, raw: bool = False, each: Floats | None = None
+    ) -> tuple[Array, Floats]:
+        """The estimates, and the batches' standard deviation about them.
+
+        There is a row for each pattern, over the sorted lags. `raw` asks for the moments, and
+        `each` takes the batches' own estimates for a real signal.
+        """
+        region, parts = self.region, 1 + self.region.is_complex
+        counts = self.length - unbiased * np.arange(region.max_lag + 1.0)
+        moments = Moments(self.sums, self.shares, counts, region.order, parts, self.segmented)
+        lags, count = region.sorted_lags(), len(region.patterns)
+        values, spreads = np.empty((count, len(lags), parts)), np.empty((count, len(lags)))
+
+        def fill(at: slice) -> None:
+            own = None if each is None else each[at]
+            for k, signs in enumerate(region.patterns):
+                moments.estimate(signs, lags[at], values[k, at], spreads[k, at], own, raw)
+
+        team.map(fill, share(len(lags), 200 * count * parts**2))
+        return values.view(complex if region.is_complex else float)[..., 0], spreads
 
 
 class MomentPass:

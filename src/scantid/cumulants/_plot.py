@@ -1,7 +1,5 @@
 """The picture of cumulants."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from scantid._arrays import Array, Floats

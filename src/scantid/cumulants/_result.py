@@ -1,7 +1,5 @@
 """Cumulants over a region of lags."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The paper's test of whether a record is effective."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,15 +1,13 @@
 """`fit`: the user's options, checked."""
 
-from __future__ import annotations
-
 from typing import Any, Literal
 
 from numpy.typing import ArrayLike
 
 from scantid._arrays import as_count, as_finite_vector, as_number, check_choice
 from scantid._engine import Team, serial_blas
+from scantid._errors import option
 from scantid._terms.matrix import as_term
-from scantid._wording import option
 from scantid.quantized._model.constraints import Constraint
 from scantid.quantized._model.priors import Prior
 from scantid.quantized._model.sensors import Sensor, link_of
@@ -100,13 +98,11 @@ def fit(
         within._check(term.shape[1])
     theta = None if start is None else as_finite_vector(start, "start", term.shape[1])
     tol = as_number(tol, "tol", positive=True)
-    if max_iter is None:
-        max_iter = EM_STEPS if by_em else NEWTON_STEPS
+    default = EM_STEPS if by_em else NEWTON_STEPS
+    steps = default if max_iter is None else as_count(max_iter, "max_iter")
     with Team(workers, progress) as team, serial_blas():
         likelihood = LikelihoodPass(SensorRecord(term, readings, link, weights), team)
-        problem = Problem(
-            likelihood, link, within, prior, theta, tol, as_count(max_iter, "max_iter")
-        )
+        problem = Problem(likelihood, link, within, prior, theta, tol, steps)
         if by_em:
             advice = "; or use Newton's method, which also tells if there is a maximum to reach"
             return report(problem.by_em(), sensor, advice)

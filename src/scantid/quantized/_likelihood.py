@@ -1,7 +1,5 @@
 """The log-likelihood and its derivatives, for users' own solvers."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The panels in the picture of a fit."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from scantid._arrays import Floats
@@ -48,9 +46,9 @@ def calibration(axes: Axes, sensor: Sensor, bins: Floats) -> None:
     """Neighbouring bins are merged until each has rows enough, and a prediction of its own."""
     weights, x, observed, flips = bins.T
     link = sensor._link()
-    rates = (
-        None if link.flips is None else flips.clip(0, 1) if flips.any() else flips + link.flips[0]
-    )
+    if link.flips is not None and not flips.any():  # the fit took them as one constant
+        flips = flips + link.flips[0]
+    rates = None if link.flips is None else flips.clip(0, 1)
     chances = chances_at(link, x.copy(), range(link.levels), rates)
     codes = np.arange(chances.shape[1])
     predicted = chances @ codes

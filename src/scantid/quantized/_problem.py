@@ -1,7 +1,5 @@
 """From a record and a sensor to a maximum: the choice of unknowns and prior, and the refusals."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -110,8 +108,10 @@ class Problem:
             squares.check_rank()
         z = squares.solve()[0] if known is None else known.z
         if known is None and self.start is not None:
-            z = objective.bounds.nearest(objective.coordinates.placed(self.start, z), squares.gram)
-        if (ascent := em(objective, z, squares.gram, self.tol, self.max_iter)) is None:
+            z = objective.bounds.nearest(
+                objective.coordinates.placed(self.start, z), squares.normal
+            )
+        if (ascent := em(objective, z, squares.normal, self.tol, self.max_iter)) is None:
             raise ValueError(OVERFLOW)
         return Maximum.of(objective, ascent)
 

@@ -1,16 +1,13 @@
 """From a maximum to a `Fit` in the user's units, with a warning for what falls short."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 
 import numpy as np
 
 from scantid._arrays import Floats, frozen
-from scantid._errors import warn
-from scantid._wording import option
-from scantid.quantized._model.layout import Model
+from scantid._errors import option, warn
+from scantid.quantized._model.layout import Index
 from scantid.quantized._model.sensors import Sensor
 from scantid.quantized._result import Fit, Iterate
 from scantid.quantized._solve.ascent import Outcome
@@ -34,7 +31,7 @@ def report(found: Maximum, sensor: Sensor, advice: str) -> Fit:
     estimates, stderr = _of_sensor(found, path[-1], errors, relative)
     history = tuple(
         Iterate(theta, value + objective.penalty(z))
-        for theta, (z, value) in zip(frozen(path[:, Model.TAPS].copy()), ascent.path, strict=True)
+        for theta, (z, value) in zip(frozen(path[:, Index.TAPS].copy()), ascent.path, strict=True)
     )
     assert sums.bins is not None
     bins = sums.bins[sums.bins[:, 0] > 0]
@@ -43,8 +40,8 @@ def report(found: Maximum, sensor: Sensor, advice: str) -> Fit:
     numbered = tuple(f"{stem}{k + 1}" for k in range(term.inputs)) if term.inputs > 1 else (stem,)
     return Fit(
         theta=history[-1].theta,
-        stderr=frozen(errors[Model.TAPS]),
-        cov=frozen(cov[Model.TAPS, Model.TAPS].copy()),
+        stderr=frozen(errors[Index.TAPS]),
+        cov=frozen(cov[Index.TAPS, Index.TAPS].copy()),
         cov_kind=found.cov_kind,
         loglik=history[-1].loglik,
         sensor=sensor._filled(estimates),
@@ -76,7 +73,7 @@ def _is_relative(found: Maximum) -> bool:
 
 
 def _in_units(found: Maximum, relative: bool) -> tuple[Floats, Floats]:
-    """The model's parameters along the path, and their last covariance by the delta method.
+    """The index's parameters along the path, and their last covariance by the delta method.
 
     Divided by s, the entries (w, 1, k) are the taps, the noise scale and the threshold.
     """
@@ -84,8 +81,8 @@ def _in_units(found: Maximum, relative: bool) -> tuple[Floats, Floats]:
     path = coordinates.parameters(np.array([z for z, _ in found.ascent.path]))
     slopes = coordinates.slopes(found.ascent.z).copy()
     if not relative:
-        s, slope_of_s = path[:, Model.PRECISION, None].copy(), slopes[Model.PRECISION].copy()
-        path[:, Model.PRECISION], slopes[Model.PRECISION] = 1, 0
+        s, slope_of_s = path[:, Index.PRECISION, None].copy(), slopes[Index.PRECISION].copy()
+        path[:, Index.PRECISION], slopes[Index.PRECISION] = 1, 0
         path /= s
         slopes = (slopes - path[-1, :, None] * slope_of_s) / s[-1]
     if found.singular:
@@ -98,21 +95,19 @@ def _of_sensor(
 ) -> tuple[dict[str, Any], dict[str, float]]:
     """The sensor's estimates and their standard errors, by name."""
     coordinates, z = found.objective.coordinates, found.ascent.z
-    link = coordinates.link
-    rates = {
-        rate.name: i for rate, i in zip(link.rates, coordinates.unknowns.each_rate, strict=True)
-    }
+    link, unknowns = coordinates.link, coordinates.unknowns
+    rates = dict(zip((rate.name for rate in link.rates), unknowns.each_rate, strict=True))
     estimates: dict[str, Any] = {name: float(z[i]) for name, i in rates.items()}
     stderr = {name: math.sqrt(found.cov[i, i]) if z[i] else math.nan for name, i in rates.items()}
-    places = {"noise_scale": Model.PRECISION} if coordinates.scale_is_free and not relative else {}
+    places = {"noise_scale": Index.PRECISION} if coordinates.scale_is_free and not relative else {}
     if link.threshold is None:
-        places["threshold"] = Model.LOCATION
+        places["threshold"] = Index.LOCATION
     estimates |= {name: float(values[i]) for name, i in places.items()}
     stderr |= {name: float(errors[i]) for name, i in places.items()}
     if relative:
         estimates["noise_scale"] = 1.0
     if relative and coordinates.scale_is_free:
-        estimates["threshold"] = values[Model.PRECISION] * link.threshold
+        estimates["threshold"] = values[Index.PRECISION] * link.threshold
         if isinstance(link.threshold, float):
-            stderr["threshold"] = abs(link.threshold) * float(errors[Model.PRECISION])
+            stderr["threshold"] = abs(link.threshold) * float(errors[Index.PRECISION])
     return estimates, stderr

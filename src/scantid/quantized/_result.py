@@ -10,7 +10,7 @@ import numpy as np
 from scantid._arrays import Floats, as_number
 from scantid._engine import Team
 from scantid._figures import Figure, panels
-from scantid._io.saved import Saveable
+from scantid._io import Saveable
 from scantid._terms.matrix import as_term
 from scantid.quantized import _plot
 from scantid.quantized._model.sensors import Sensor, link_of
@@ -199,9 +199,8 @@ class Fit(Saveable):
         str
         """
         rows = list(zip(self._tap_names(), self.theta, self.stderr, strict=True))
-        rows += [
-            (name, self.sensor._estimate(name), error) for name, error in self.sensor_stderr.items()
-        ]
+        errors = self.sensor_stderr.items()
+        rows += [(name, self.sensor._estimate(name), error) for name, error in errors]
         width = max(len(name) for name, _, _ in rows)
         heads = "".join(f"{head:>13}" for head in ("estimate", "stderr", "2.5%", "97.5%"))
         lines = [
@@ -215,9 +214,8 @@ class Fit(Saveable):
         for name, value, error in rows:
             numbers = [error, *(value + error * _quantiles(0.95))]
             rest = "".join(f"{number:13.6g}" for number in numbers)
-            lines.append(
-                f"{name:<{width}}{value:13.6g}{'   at its bound' if np.isnan(error) else rest}"
-            )
+            rest = "   at its bound" if np.isnan(error) else rest
+            lines.append(f"{name:<{width}}{value:13.6g}{rest}")
         return "\n".join(lines)
 
     @property

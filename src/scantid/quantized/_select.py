@@ -1,7 +1,5 @@
 """The number of taps, by the Bayesian information criterion."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 from typing import Literal

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from scantid._arrays import Array
+from scantid._errors import place
 from scantid._io.table.layout import BOOLEANS, MISSING
 from scantid._io.times import DAY
-from scantid._wording import place
 
 Column: TypeAlias = "tuple[str, Sequence[pd.Series[Any]]]"
 Parser: TypeAlias = "Callable[[pd.Series[Any]], pd.Series[Any]]"

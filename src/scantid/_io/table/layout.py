@@ -1,7 +1,5 @@
 """Where a text table starts, and how it is separated."""
 
-from __future__ import annotations
-
 import csv
 import re
 from collections import Counter
@@ -41,10 +39,8 @@ class TableLayout:
     def text_in(self, line: str) -> str | None:
         """The first cell of a steady column that is neither a number nor blank."""
         cells, is_number = self.cells(line), _NUMBER[self.decimal].fullmatch
-        words = (
-            cells[i] for i in self.steady if cells[i] not in MISSING and not is_number(cells[i])
-        )
-        return next(words, None)
+        steady = (cells[i] for i in self.steady)
+        return next((cell for cell in steady if cell not in MISSING and not is_number(cell)), None)
 
 
 def split(line: str, separator: str) -> list[str]:
@@ -62,9 +58,8 @@ def split(line: str, separator: str) -> list[str]:
 
 def is_comment(line: str) -> bool:
     """Whether a line is a comment, which a spreadsheet's #N/A or ##### is not."""
-    return line.lstrip().startswith("#") and not re.match(
-        r"\s*(#{3,}|#[A-Z][A-Z/0]*[!?]?) *([,;\t|]|$)|\s*#[A-Z/0]+[!?A] ", line
-    )
+    error = r"\s*(#{3,}|#[A-Z][A-Z/0]*[!?]?) *([,;\t|]|$)|\s*#[A-Z/0]+[!?A] "
+    return line.lstrip().startswith("#") and not re.match(error, line)
 
 
 def find_layout(lines: list[str], decimal: str | None, skip: int | None) -> TableLayout:
@@ -91,10 +86,8 @@ def find_layout(lines: list[str], decimal: str | None, skip: int | None) -> Tabl
     counted = steady if headers else numeric
     width = 1 + max(i for i in used if i in counted or 2 * used[i] > len(rows))
     width = max([width, *map(len, headers[:1])])
-    headers = [
-        [name or str(i + 1) for i, name in enumerate((names + [""] * width)[:width])]
-        for names in headers or [[]]
-    ]
+    padded = [(names + [""] * width)[:width] for names in headers or [[]]]
+    headers = [[name or str(i + 1) for i, name in enumerate(names)] for names in padded]
     numeric = [i for i in numeric if i < width]
     return TableLayout(separator, mark, skip, headers, numeric, steady)
 
@@ -137,9 +130,8 @@ def _first_row(lines: list[str], layout: TableLayout) -> int:
         if len(top) > 1 and top == ["", *labels[:-1]]:  # pandas' default, with its index
             return first + 1
         later = [layout.cells(line) for line in lines[first + 1 : first + 9]]
-        if top == labels and all(
-            any(layout.decimal in row[i] for row in later) for i in layout.steady
-        ):
+        fractions = all(any(layout.decimal in row[i] for row in later) for i in layout.steady)
+        if top == labels and fractions:
             raise ValueError(
                 f"Line {first + 1}, {lines[first][:40]!r}, could be pandas' default header or the "
                 f"first row. Pass --skip-lines {first + 1} or --skip-lines {first}."
@@ -162,9 +154,8 @@ def _separator(body: list[str], top: list[str], decimal: str | None) -> tuple[st
         separators.append(",")
     # 1,5 may be one number or two. A header with a comma says two, and 0,05 or -0,5 says one.
     header = next((line for line in reversed(top) if re.search(r"[^\W\d_eE]", line)), None)
-    pairs = separators[0] == "," and all(
-        re.fullmatch(r"-?\d+(,\d+)?", line.strip()) for line in body
-    )
+    pair = re.compile(r"\s*-?\d+(,\d+)?\s*")
+    pairs = separators[0] == "," and all(map(pair.fullmatch, body))
     if pairs and not decimal and everywhere(",") and "," not in (header or ""):
         if any(re.search(r",0\d|^-0,", line.strip()) for line in [*top, *body]):
             return SPACES, ","

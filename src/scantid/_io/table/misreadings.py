@@ -1,7 +1,5 @@
 """Columns that parse as numbers, yet may not hold what they seem to."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 

@@ -42,7 +42,8 @@ class Table:
     """A table in a stream."""
 
     def __init__(self, stream: IO[bytes], decimal: str | None, skip: int | None) -> None:
-        self._stream = stream if stream.seekable() else io.BytesIO(stream.read())
+        rewinds = stream.seekable() and not stream.tell()
+        self._stream = stream if rewinds else io.BytesIO(stream.read())
         head = self._stream.read(HEAD)
         if len(head) == HEAD:
             head = head[: max(head.rfind(b"\n"), head.rfind(b"\r")) // 2 * 2 or None]
@@ -69,14 +70,9 @@ class Table:
         last = layout.steady[-1:] * (layout.separator == SPACES)  # it shows a short row
         with warnings.catch_warnings(action="ignore"):
             frames = list(self._frames(sorted({*places, *times, *dates, *last}), team))
-            columns = {
-                i: as_numbers([frame[i] for frame in frames], names[i], layout.decimal)
-                for i in places
-            }
-            time, date = (
-                next(((names[i], [frame[i] for frame in frames]) for i in each), None)
-                for each in (times, dates)
-            )
+            pieces = {i: [frame[i] for frame in frames] for i in [*places, *times, *dates]}
+            columns = {i: as_numbers(pieces[i], names[i], layout.decimal) for i in places}
+            time, date = ((names[i[0]], pieces[i[0]]) if i else None for i in (times, dates))
             seconds = as_times(time, date, layout.decimal)
             self._check_tail()
             for place in places:
@@ -105,9 +101,8 @@ class Table:
     def _cells(self, place: int, rows: list[int]) -> list[str]:
         """The text of a column in ascending rows."""
         text, lines = self._text(), [0, *(self._line_of(row) for row in rows)]
-        found = [
-            next(itertools.islice(text, b - a - 1, None)) for a, b in itertools.pairwise(lines)
-        ]
+        gaps = (later - line - 1 for line, later in itertools.pairwise(lines))
+        found = [next(itertools.islice(text, gap, None)) for gap in gaps]
         text.detach()
         return [[*self._layout.cells(line), *[""] * (place + 1)][place] for line in found]
 

@@ -1,7 +1,5 @@
 """Whether an equaliser has locked. An open eye alone is no proof: a pure tone has one."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import reduce
 from operator import xor
@@ -27,12 +25,9 @@ def check_lock(passes: EqualizerPass, symbols: Floats, heads: Floats) -> Iterato
     wild = 1 - heads[:, 0, ROWS].sum() / passes.count
     finding = f"{wild:.1%} of the symbols touch a wild sample."
     yield judge("wild", wild <= 0.5, finding, "The gain may have changed.")
-    yield judge(
-        "eye",
-        eyes.min() >= LEAST_EYE,
-        f"The eye's opening is {eyes.min():.2f}.",
-        f"It is closed: a lock needs {LEAST_EYE}. Check the alphabet, the carrier and the clock.",
-    )
+    finding = f"The eye's opening is {eyes.min():.2f}."
+    remedy = f"A lock needs {LEAST_EYE}. Check the alphabet, the carrier and the clock."
+    yield judge("eye", eyes.min() >= LEAST_EYE, finding, remedy)
     finding = f"In the worst stretch of the record, the eye's opening is {parts.min():.2f}."
     remedy = "It closes there, as when the carrier, clock or channel drifts."
     yield judge("drift", np.all(parts >= eyes / 2 - 2 / np.sqrt(rows)), finding, remedy)
@@ -48,20 +43,15 @@ def check_lock(passes: EqualizerPass, symbols: Floats, heads: Floats) -> Iterato
     codes = source.levels.searchsorted(rails[:, : rails.shape[1] // STRETCHES * STRETCHES])
     broken = _pattern_errors(codes.astype(np.uint8).reshape(len(rails), STRETCHES, -1))
     if broken is not None:
-        yield judge(
-            "pattern",
-            broken <= 3 * heads[..., WRONG].sum() / rows.sum() + 0.002,
-            f"The decisions follow a test pattern, and {broken:.1%} of them break it.",
-            "The filter has learnt the pattern; try fewer taps.",
-        )
+        most = 3 * heads[..., WRONG].sum() / rows.sum() + 0.002
+        finding = f"The decisions follow a test pattern, and {broken:.1%} of them break it."
+        yield judge("pattern", broken <= most, finding, "The filter has learnt it; try fewer taps.")
     reach = max(32, passes.equalizer.taps // passes.equalizer.samples_per_symbol)
     largest = _correlation(rails - source._cumulants()[0], reach)
-    yield judge(
-        "independence",
-        largest <= (0.06 + 4 / np.sqrt(rails.shape[1]) if broken is None else 0.95),
-        f"The decisions' correlation reaches {largest:.2f}.",
-        "A tone, coded data or the wrong alphabet does this.",
-    )
+    most = 0.06 + 4 / np.sqrt(rails.shape[1]) if broken is None else 0.95
+    finding = f"The decisions' correlation reaches {largest:.2f}."
+    remedy = "A tone, coded data or the wrong alphabet does this."
+    yield judge("independence", largest <= most, finding, remedy)
 
 
 def _pattern_errors(codes: Array) -> float | None:

@@ -1,7 +1,5 @@
 """An inverse filter, and its features: samples, products of them, and 1."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """The passes over an inverse filter's features."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

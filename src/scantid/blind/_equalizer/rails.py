@@ -1,9 +1,8 @@
 """An alphabet as one real rail, or as two equal and independent ones."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -22,16 +21,12 @@ class Rails:
     count: int
 
     @classmethod
-    def of(cls, source: object) -> Rails:
+    def of(cls, source: object) -> Self:
         """Split a source, or refuse it by name."""
         if not isinstance(source, Source):
-            raise TypeError(
-                f"equalize needs a finite Source, such as pam(4) or qam(16), "
-                f"not a {type(source).__name__}."
-            )
-        rails = cls(source, 1)
-        if source.levels.dtype.kind == "c":
-            rails = cls(_axis(source), 2)
+            kind = type(source).__name__
+            raise TypeError(f"equalize needs a finite Source, such as pam(4), not a {kind}.")
+        rails = cls(_axis(source), 2) if source.levels.dtype.kind == "c" else cls(source, 1)
         if len(rails.source.levels) > MOST_LEVELS:
             raise ValueError(f"equalize takes at most {MOST_LEVELS} levels on a rail.")
         _, variance, _, fourth = rails.source._cumulants()

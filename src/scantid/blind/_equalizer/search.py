@@ -3,8 +3,6 @@
 A filter is a row of weights followed by its gain and its noise's variance.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 

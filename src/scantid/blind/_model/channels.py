@@ -1,7 +1,5 @@
 """Fitted channels: callables from windows of symbols, newest first, to noise-free outputs."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 

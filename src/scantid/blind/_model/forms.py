@@ -4,11 +4,9 @@ Parameters have shape (starts, P), outputs (starts, windows) and Jacobians (star
 Outputs are standardised, and symbols lie in [-1, 1].
 """
 
-from __future__ import annotations
-
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol
 
 import numpy as np
 from numpy.polynomial import chebyshev
@@ -18,52 +16,59 @@ from scantid.blind._model.channels import BlockChannel, Channel, NetworkChannel,
 from scantid.blind._model.windows import SymbolWindows
 
 
-class Form(Protocol):
-    """What the solvers ask of a model."""
+@dataclass(frozen=True, eq=False)
+class Form(ABC):
+    """What the solvers ask of a model, which is evaluated on `windows`."""
+
+    windows: SymbolWindows
 
     @property
     def is_linear(self) -> bool:
         """Whether it is a filter alone, with the parameters of a `Cascade`."""
+        return False
 
-    @property
-    def windows(self) -> SymbolWindows:
-        """The windows that it is evaluated on."""
-
+    @abstractmethod
     def evaluate(self, parameters: Floats) -> tuple[Floats, Floats]:
         """The outputs and their Jacobian."""
 
+    @abstractmethod
     def start(self, filters: Floats, tables: Floats) -> Floats:
         """Parameters built round each filter, whose outputs are near its row of `tables`."""
 
+    @abstractmethod
     def channel(self, parameters: Floats, centre: float, scale: float) -> Channel:
         """One parameter vector in the user's units."""
+
+    def grown(self, parameters: Floats) -> Floats:
+        """Parameters of a smaller form of the same kind, as this one's."""
+        return parameters
 
 
 def _with_linear_part(
     form: Form, parameters: Floats, count: int, tables: Floats, ridge: float
 ) -> Floats:
     """Fit the last `count` parameters, in which the outputs are linear."""
-    basis = form.evaluate(parameters)[1][:, -count:]
-    weighted = basis * form.windows.chances
-    normal = weighted @ basis.transpose(0, 2, 1) + ridge * np.eye(count)
-    parameters[:, -count:] = np.linalg.solve(normal, weighted @ tables[..., None])[..., 0]
+    for rows in (slice(k, k + 8) for k in range(0, len(parameters), 8)):  # Jacobians are large
+        basis = form.evaluate(parameters[rows])[1][:, -count:]
+        weighted = basis * form.windows.chances
+        normal = weighted @ basis.transpose(0, 2, 1) + ridge * np.eye(count)
+        pull = weighted @ tables[rows, :, None]
+        parameters[rows, -count:] = np.linalg.solve(normal, pull)[..., 0]
     return parameters
 
 
 @dataclass(frozen=True, eq=False)
-class Cascade:
+class Cascade(Form):
     """Parameters: the front filter, the back one, Chebyshev coefficients 1 to `degree`, an offset.
 
     The curve's argument is the front filter's output over the sum of its magnitudes.
     """
 
-    windows: SymbolWindows
     front: int
     degree: int
 
     @property
     def is_linear(self) -> bool:
-        """Whether it is a filter alone."""
         return self.front == self.degree == 1
 
     @property
@@ -127,7 +132,6 @@ class Cascade:
         return front / np.linalg.norm(front), rest / (np.linalg.norm(rest) + 1e-300)
 
     def grown(self, parameters: Floats) -> Floats:
-        """Parameters of a lower degree, as this form's."""
         missing = self.taps + self.degree + 1 - parameters.shape[1]
         return np.insert(parameters, [-1] * missing, 0, axis=1) if missing else parameters
 
@@ -145,25 +149,20 @@ class Cascade:
             offset -= middle * back.sum()
         else:
             # Each filter's magnitudes add up to 1, and its largest tap is positive.
-            front_gain, back_gain = (
-                np.copysign(np.abs(each).sum(), each[np.abs(each).argmax()])
-                for each in (front, back)
-            )
+            front_gain = np.copysign(np.abs(front).sum(), max(front, key=abs))
+            back_gain = np.copysign(np.abs(back).sum(), max(back, key=abs))
             curve = curve * np.sign(front_gain) ** np.arange(len(curve)) * back_gain * scale
             front, back = front / front_gain, back / back_gain
             domain = middle * front.sum() + np.array([-half, half])
-        return BlockChannel(
-            frozen(front), frozen(curve), frozen(domain), frozen(back), float(offset)
-        )
+        front, curve, domain, back = map(frozen, (front, curve, domain, back))
+        return BlockChannel(front, curve, domain, back, float(offset))
 
 
 @dataclass(frozen=True, eq=False)
-class Units:
+class Units(Form):
     """A network. Parameters: each unit's filter and bias, the outer weights, an offset."""
 
-    windows: SymbolWindows
     hidden: int
-    is_linear = False
 
     @cached_property
     def _x(self) -> Floats:
@@ -206,12 +205,10 @@ class Units:
 
 
 @dataclass(frozen=True, eq=False)
-class TiedUnits:
+class TiedUnits(Form):
     """A network whose units share one filter. Parameters: it, the biases, outer weights, offset."""
 
-    windows: SymbolWindows
     hidden: int
-    is_linear = False
 
     @cached_property
     def _free(self) -> Units:

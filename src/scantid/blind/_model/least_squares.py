@@ -1,7 +1,5 @@
 """Levenberg-Marquardt steps for many starts at once."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The kinds of channel that can be fitted. Each includes an output offset."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -11,8 +9,8 @@ from scantid.blind._model.forms import Cascade, Form, TiedUnits, Units
 from scantid.blind._model.windows import SymbolWindows
 from scantid.blind._sources import Source
 
-MOST_TAPS, MOST_UNITS = 64, 64
-TOO_LONG = " Use equalize for a long channel."
+MOST = 64  # taps of a filter, and units
+TOO_LONG = "Use equalize for a long channel."
 
 
 class Model(ABC):
@@ -28,13 +26,8 @@ class Model(ABC):
             """The symbols that one output depends on."""
 
     def __post_init__(self) -> None:
-        self._check("taps", MOST_TAPS, TOO_LONG)
-
-    def _check(self, name: str, most: int, remedy: str = "") -> None:
-        """Make a field a whole number from 1 to `most`."""
-        if (value := as_count(getattr(self, name), name)) > most:
-            raise ValueError(f"{name} must be at most {most}, not {value}.{remedy}")
-        object.__setattr__(self, name, value)
+        for name, value in vars(self).items():
+            vars(self)[name] = as_count(value, name, 1, MOST, "" if name == "hidden" else TOO_LONG)
 
     @abstractmethod
     def _form(self, windows: SymbolWindows, degree: int | None = None) -> Form:
@@ -120,10 +113,6 @@ class Sandwich(Model):
     back: int
     _via_table = True
 
-    def __post_init__(self) -> None:
-        for name in ("front", "back"):
-            self._check(name, MOST_TAPS, TOO_LONG)
-
     @property
     def taps(self) -> int:
         """The symbols that one output depends on."""
@@ -145,10 +134,6 @@ class Network(Model):
     taps: int
     hidden: int
     _via_table = True
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._check("hidden", MOST_UNITS)
 
     def _form(self, windows: SymbolWindows, degree: int | None = None) -> Units:
         return Units(windows, self.hidden)

@@ -1,7 +1,5 @@
 """The windows of symbols on which a channel is evaluated."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Self
 

@@ -1,7 +1,5 @@
 """Dai's baseline: plain gradient descent on the squared fourth-order misfit (eq. 2)."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from scantid._arrays import Floats
@@ -14,8 +12,7 @@ def train(form: Form, measured: Measured, starts: Floats, steps: int) -> tuple[F
 
     The learning rate starts at 1, and is halved whenever a step would make things worse.
     """
-    fourth = measured.points.fourth
-    target = measured.values[fourth]
+    fourth, target = measured.points.fourth, measured.fourth
 
     def evaluate(parameters: Floats) -> tuple[Floats, Floats]:
         values, slopes = modelled(form, parameters, measured.points)

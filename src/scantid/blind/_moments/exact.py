@@ -1,7 +1,5 @@
 """Matching a model's true cumulants to the measured ones."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.polynomial import chebyshev
 
@@ -42,11 +40,8 @@ def match(
 
 def starts_from(form: Form, filters: Floats, quantiles: Floats) -> Floats:
     """Parameters with each filter, the curve that gives the output's quantiles, and some noise."""
-    parameters = [
-        form.start(each, form.windows.matched(each, quantiles))
-        for each in np.array_split(filters, -(-len(filters) // 8))
-    ]
-    return np.column_stack([np.vstack(parameters), np.full(len(filters), 0.1)])
+    parameters = form.start(filters, form.windows.matched(filters, quantiles))
+    return np.column_stack([parameters, np.full(len(filters), 0.1)])
 
 
 def first_filters(measured: Measured, taps: int, count: int, rng: np.random.Generator) -> Floats:
@@ -56,7 +51,7 @@ def first_filters(measured: Measured, taps: int, count: int, rng: np.random.Gene
     times = measured.points.times[2]
     edge = (times[:, 1] == 0) & (times[:, 3] == taps - 1)
     if edge.sum() == taps:
-        filters[taps] = measured.values[measured.points.fourth][edge] + 1e-9
+        filters[taps] = measured.fourth[edge] + 1e-9
     return filters
 
 

@@ -1,7 +1,5 @@
 """Dai's section 4: estimate each unit's hidden cumulants, then fit each layer to them."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np
@@ -25,23 +23,23 @@ class Hierarchy(NamedTuple):
 def train(tangents: Tangents, start: Floats, steps: int) -> tuple[Floats, list[float]]:
     """The best iterate, since the iteration is not monotonic, and the misfits on the way to it."""
     parameters, chances = start.copy(), tangents.form.windows.chances
-    inner, outer = tangents.form.split(parameters)
+    (inner, outer), target = tangents.form.split(parameters), tangents.measured.fourth
     priors = np.array([np.bincount(row, chances, tangents.pieces) for row in tangents.cells(inner)])
     state = Hierarchy(inner[:, :-1].copy(), priors.astype(float), np.empty(0), outer**4)
     spreads = [np.mean(unit_cumulants(tangents, state) ** 2, axis=1) + 1e-300]
     path, squares = [state._replace(sharpness=0.5 / spreads[0])], list[float]()
     while True:
         modelled, powers = unit_cumulants(tangents, path[-1]), path[-1].powers
-        squares.append(((tangents.target - powers @ modelled) ** 2).mean())
+        squares.append(((target - powers @ modelled) ** 2).mean())
         if len(squares) > steps:
             break
         noise, variances = float(np.mean(squares)), np.mean(spreads, axis=0)  # under eq. 18
-        hidden, cov = e_step(modelled, powers, tangents.target, noise, variances)
+        hidden, cov = e_step(modelled, powers, target, noise, variances)
         spreads.append(np.mean((hidden - modelled) ** 2, axis=1) + cov.diagonal())
         path.append(m_step(tangents, path[-1], hidden, cov))
     best = int(np.nanargmin(squares))
     inner[:, :-1], outer[:] = path[best].filters, np.copysign(path[best].powers ** 0.25, outer)
-    return parameters, np.sqrt(np.array(squares[: best + 1]) / np.mean(tangents.target**2)).tolist()
+    return parameters, np.sqrt(np.array(squares[: best + 1]) / np.mean(target**2)).tolist()
 
 
 def unit_cumulants(tangents: Tangents, state: Hierarchy) -> Floats:
@@ -67,6 +65,7 @@ def m_step(
     """Step 2: an EM step of each unit on its `hidden` cumulants (eq. 10), and of eq. 13."""
     from scipy.optimize import nnls
 
+    target = tangents.measured.fourth
     gains = tangents.slopes[:, None] ** 4  # a unit's experts differ only by these
     matching = LevenbergMarquardt(tangents.cumulants, state.filters)
     misses = gains * matching.outputs[:, None] - hidden[:, None]
@@ -77,7 +76,7 @@ def m_step(
     misses = gains * matching.outputs[:, None] - hidden[:, None]
     sharpness = 0.5 / ((shares * misses**2).sum(axis=1).mean(axis=1) + 1e-300)
     # The expected squared miss of eq. 13 is that of the means, plus w**4 @ cov @ w**4 a lag.
-    values, vectors = np.linalg.eigh(len(tangents.target) * cov)
+    values, vectors = np.linalg.eigh(len(target) * cov)
     rows = np.vstack([hidden.T, (vectors * np.sqrt(values.clip(0))).T])
-    powers = nnls(rows, np.pad(tangents.target, (0, len(cov))), maxiter=1000)[0]
+    powers = nnls(rows, np.pad(target, (0, len(cov))), maxiter=1000)[0]
     return Hierarchy(matching.parameters, shares.mean(axis=2), sharpness, powers)

@@ -1,7 +1,5 @@
 """Dai's section 3: EM on a mixture of linear experts, then least squares back to the network."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np
@@ -30,7 +28,7 @@ def train(tangents: Tangents, start: Floats, steps: int) -> tuple[Floats, list[f
     slopes = tangents.slopes[choices]  # a row for each expert that the input reaches
     priors = np.bincount(which.ravel(), tangents.form.windows.chances).astype(float)
     filters = slopes * outer @ inner[:, :-1]  # eq. 7
-    mixture = Mixture(filters, priors, _sharpness(tangents, (tangents.target**2).mean()))
+    mixture = Mixture(filters, priors, _sharpness(tangents, (tangents.measured.fourth**2).mean()))
     while True:
         shares, objective = e_step(tangents, mixture)
         history.append(objective)
@@ -43,7 +41,7 @@ def train(tangents: Tangents, start: Floats, steps: int) -> tuple[Floats, list[f
 
 def e_step(tangents: Tangents, mixture: Mixture) -> tuple[Floats, float]:
     """Each expert's share at each lag, and minus the log-likelihood."""
-    misses = tangents.cumulants(mixture.filters)[0] - tangents.target
+    misses = tangents.cumulants(mixture.filters)[0] - tangents.measured.fourth
     return responsibilities(mixture.priors, misses, mixture.sharpness)
 
 
@@ -51,10 +49,10 @@ def m_step(
     tangents: Tangents, mixture: Mixture, shares: Floats, steps: int = MATCHING_STEPS
 ) -> Mixture:
     """Each expert matches the cumulants by itself, weighted by its shares."""
-    totals = shares.sum(axis=1)
+    totals, target = shares.sum(axis=1), tangents.measured.fourth
     matching = LevenbergMarquardt(tangents.cumulants, mixture.filters)
-    costs = matching.run(tangents.target, shares / (totals[:, None] + 1e-300), steps, 0)[-1]
-    priors = totals / len(tangents.target)
+    costs = matching.run(target, shares / (totals[:, None] + 1e-300), steps, 0)[-1]
+    priors = totals / len(target)
     return Mixture(matching.parameters, priors, _sharpness(tangents, priors @ costs))
 
 
@@ -74,7 +72,4 @@ def to_network(
 
 def _sharpness(tangents: Tangents, mean_square: float) -> float:
     """Experts outnumber lags, so lambda would grow for ever; the sampling error bounds it."""
-    measured = tangents.measured
-    return float(
-        0.5 / max(mean_square, measured.cov.diagonal()[measured.points.fourth].mean(), 1e-12)
-    )
+    return 0.5 / max(float(mean_square), tangents.measured.fourth_variance, 1e-12)

@@ -3,11 +3,10 @@
 They lie end to end, each order over its sorted lags. Outputs are standardised.
 """
 
-from __future__ import annotations
-
 import itertools
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -57,7 +56,7 @@ class Measured:
     scale: float
 
     @classmethod
-    def of(cls, signal: Array, max_lag: int, team: Team) -> Measured:
+    def of(cls, signal: Array, max_lag: int, team: Team) -> Self:
         """From passes over the whole signal."""
         points = Points(max_lag)
         count = max(8, min(max(256, 4 * len(points.powers)), len(signal) // (8 * max_lag + 24)))
@@ -73,10 +72,19 @@ class Measured:
         cov = (1 - shrinkage) * cov + shrinkage * np.diag(cov.diagonal())
         return cls(points, values, cov, centre, scale)
 
+    @cached_property
+    def fourth(self) -> Floats:
+        """Those of order 4."""
+        return self.values[self.points.fourth]
+
+    @cached_property
+    def fourth_variance(self) -> float:
+        """The mean of their sampling variances."""
+        return float(self.cov.diagonal()[self.points.fourth].mean())
+
     def misfit(self, fourth: Floats) -> float:
         """The relative distance of fourth-order cumulants from the measured ones."""
-        measured = self.values[self.points.fourth]
-        return float(np.linalg.norm(fourth - measured) / (np.linalg.norm(measured) + 1e-300))
+        return float(np.linalg.norm(fourth - self.fourth) / (np.linalg.norm(self.fourth) + 1e-300))
 
 
 def of_filters(filters: Floats, times: Integers) -> tuple[Floats, Floats]:

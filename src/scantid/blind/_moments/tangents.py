@@ -3,8 +3,6 @@
 Both fit a stand-in for the network's fourth-order cumulants, not the cumulants themselves.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,11 +22,6 @@ class Tangents:
     form: Units
     measured: Measured
     pieces: int
-
-    @property
-    def target(self) -> Floats:
-        """The measured fourth-order cumulants."""
-        return self.measured.values[self.measured.points.fourth]
 
     @property
     def slopes(self) -> Floats:

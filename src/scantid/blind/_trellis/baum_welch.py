@@ -10,7 +10,7 @@ import numpy as np
 from scantid._arrays import Array, Floats
 from scantid.blind._model.forms import Form
 from scantid.blind._model.least_squares import LevenbergMarquardt
-from scantid.blind._trellis.passes import Expectation, TrellisPass
+from scantid.blind._trellis.passes import TrellisPass
 
 MOST_DERIVATIVES = 1 << 21  # of the starts that move together
 LEAST_NOISE = 1e-3  # of the output's spread; less would reward a fit to one level alone
@@ -36,9 +36,7 @@ class Population:
         """One after another; a short history keeps its last value."""
         *fields, histories = zip(*(vars(part).values() for part in parts), strict=True)
         longest = max(each.shape[1] for each in histories)
-        padded = [
-            np.pad(each, ((0, 0), (0, longest - each.shape[1])), "edge") for each in histories
-        ]
+        padded = [each.take(range(longest), axis=1, mode="clip") for each in histories]
         return cls(*map(np.concatenate, [*fields, padded]))
 
     @classmethod
@@ -68,7 +66,7 @@ def _iterate(
     """`steps` E steps with an M step between them, until no row gains `tol` nats a sample."""
     (centre, scale), history = units, list[Floats]()
     while True:
-        seen: Expectation = part.expect(centre + scale * tables, scale * noises)
+        seen = part.expect(centre + scale * tables, scale * noises)
         history.append(-seen.loglik / len(part) - np.log(scale))
         settled = len(history) > 2 and (history[-3] - history[-1]).max() < 2 * tol
         if settled or len(history) >= steps:

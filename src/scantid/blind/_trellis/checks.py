@@ -1,7 +1,5 @@
 """Whether the data contradict a channel."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 

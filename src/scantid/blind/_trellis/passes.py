@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,8 +17,7 @@ MOST_STATES = 1 << 18  # kept by one window: 16 MB for a vector of them
 LOGLIK, WILD, BROKEN, OWN = range(kernel.HEAD_SIZE)  # the last: squares, or expected errors
 
 
-@dataclass(frozen=True, eq=False)
-class Expectation:
+class Expectation(NamedTuple):
     """What forward-backward expects of each of several channels, a row each."""
 
     loglik: Floats

@@ -1,7 +1,5 @@
 """One round of the search for the most likely channel: many cheap starts, then fewer and finer."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -79,17 +77,15 @@ class Search:
     def _run(self, schedule: Sequence[Heat], found: Population) -> Population:
         """The winner."""
         for keep, part, kind, steps, tol in schedule:
-            found = (
-                found if keep is None else found.best(int(keep * len(found) if keep < 1 else keep))
-            )
+            if keep is not None:
+                found = found.best(int(keep * len(found) if keep < 1 else keep))
             if kind == FREE:
-                found = free_tables(self.parts[part], found.tables, found.noises, steps, tol).after(
-                    found
-                )
-                continue
-            form = self.model._form(self.windows) if kind == OWN else self._cascade(kind)
-            start = form.grown(found.parameters) if isinstance(form, Cascade) else found.parameters
-            found = refine(self.parts[part], form, start, found.noises, steps, tol).after(found)
+                later = free_tables(self.parts[part], found.tables, found.noises, steps, tol)
+            else:
+                form = self.model._form(self.windows) if kind == OWN else self._cascade(kind)
+                start = form.grown(found.parameters)
+                later = refine(self.parts[part], form, start, found.noises, steps, tol)
+            found = later.after(found)
         return found.best()
 
     def _cascade(self, kind: int) -> Cascade:
@@ -119,11 +115,8 @@ class Search:
         count, table = len(chances), found.tables[0].reshape((len(chances),) * windows.taps)
         effects = [np.moveaxis(table, k, 0).reshape(count, -1).mean(1) for k in range(table.ndim)]
         rising = np.argsort(max(effects, key=np.var))
-        orders = (
-            itertools.permutations(range(count))
-            if count <= 4
-            else [range(count), rising, rising[::-1]]
-        )
+        every = itertools.permutations(range(count))
+        orders = every if count <= 4 else [range(count), rising, rising[::-1]]
         allowed = [list(order) for order in orders if np.allclose(chances[list(order)], chances)]
         tables = np.array([table[np.ix_(*[order] * windows.taps)].ravel() for order in allowed])
         linear = (windows.best_filters(tables) ** 2).sum(axis=1)
@@ -137,8 +130,7 @@ class Search:
         """Starts with a straight curve, and by turns with one that matches the quantiles."""
         tables = self.windows.standardised(filters)
         tables[1::2] = self.windows.matched(filters[1::2], self.quantiles)
-        groups = (slice(k, k + 8) for k in range(0, len(filters), 8))
-        return np.vstack([form.start(filters[rows], tables[rows]) for rows in groups])
+        return form.start(filters, tables)
 
     def _rivals(self, form: Cascade, found: Population) -> Population:
         """The winner's usual rivals: shifted, reversed, mirrored, a tap negated, a fresh curve."""

@@ -1,9 +1,6 @@
 """The file that a command reads."""
 
-from __future__ import annotations
-
 import argparse
-import io
 import os
 import sys
 from collections.abc import Iterator
@@ -13,9 +10,10 @@ from pathlib import Path
 import numpy as np
 
 from scantid._arrays import Array
+from scantid._errors import ROWS, worded
 from scantid._io.columns import Wanted
 from scantid._io.read import read
-from scantid._wording import ROWS, worded
+from scantid.cli._shared.options import picked
 
 
 @contextmanager
@@ -23,13 +21,9 @@ def open_file(options: argparse.Namespace, wanted: Wanted) -> Iterator[list[Arra
     """The wanted columns. An error inside names the file and line."""
     _check_outputs(options)
     piped = options.file == "-"
-    how = {
-        name: vars(options)[name] for name in ("decimal", "skip_lines", "ignore_time", "workers")
-    }
+    how = picked(options, "decimal", "skip_lines", "ignore_time", "workers")
     try:
-        signals = read(
-            io.BytesIO(sys.stdin.buffer.read()) if piped else options.file, wanted, **how
-        )
+        signals = read(sys.stdin.buffer if piped else options.file, wanted, **how)
         with worded(ROWS, signals.place):
             yield signals.columns
     except (ValueError, TypeError) as error:

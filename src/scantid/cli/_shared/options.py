@@ -1,7 +1,5 @@
 """Options that the commands share."""
 
-from __future__ import annotations
-
 import argparse
 import importlib.util
 import sys
@@ -56,6 +54,11 @@ def add_output(parser: argparse.ArgumentParser, *, save: bool = True) -> argpars
         group.add_argument("--save", metavar="FILE", help="store it as JSON, for scantid.load")
     group.add_argument("--workers", type=int, metavar="N", help="threads (default: all CPUs)")
     return group
+
+
+def picked(options: argparse.Namespace, *names: str) -> dict[str, Any]:
+    """Those of these options that have a value, as keywords."""
+    return {name: value for name in names if (value := getattr(options, name)) is not None}
 
 
 def threads(options: argparse.Namespace, work: float) -> dict[str, Any]:

@@ -1,7 +1,5 @@
 """A result, stored, drawn and printed."""
 
-from __future__ import annotations
-
 import argparse
 import json
 import warnings

@@ -1,9 +1,8 @@
 """The source and the decided symbols, on the command line."""
 
-from __future__ import annotations
-
 import argparse
 import re
+from functools import partial
 
 import numpy as np
 
@@ -36,9 +35,7 @@ def source_of(options: argparse.Namespace) -> blind.Source:
 
 def add_symbols(group: argparse._ArgumentGroup) -> None:
     """Add the option that keeps the decisions."""
-    group.add_argument(
-        "--symbols", metavar="OUT", help="one a line, or an array if it ends in .npy"
-    )
+    group.add_argument("--symbols", metavar="OUT", help="one a line, or an array if it ends .npy")
 
 
 def write_symbols(symbols: Array, path: str) -> None:
@@ -50,9 +47,7 @@ def write_symbols(symbols: Array, path: str) -> None:
         for start in range(0, len(symbols), 1 << 18):
             levels, which = np.unique(symbols[start : start + (1 << 18)], return_inverse=True)
             parts = [levels.real, levels.imag][: 1 + (levels.dtype.kind == "c")]
-            words = (
-                [np.format_float_positional(x, trim="-") for x in row]
-                for row in np.transpose(parts)
-            )
+            written = partial(np.format_float_positional, trim="-")
+            words = (map(written, row) for row in np.transpose(parts))
             lines = np.array([",".join(each).encode() + b"\n" for each in words], object)
             stream.write(b"".join(lines[which]))

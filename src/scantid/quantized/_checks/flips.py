@@ -1,15 +1,12 @@
 """Estimated flips that the record cannot tell from noise."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np
 
-from scantid._errors import NotIdentifiableError
-from scantid._wording import option
+from scantid._errors import NotIdentifiableError, option
 from scantid.quantized._model.coordinates import Coordinates
-from scantid.quantized._model.layout import Model
+from scantid.quantized._model.layout import Index
 from scantid.quantized._solve.ascent import Ascent
 from scantid.quantized._solve.maximum import Maximum
 from scantid.quantized._solve.objective import Objective
@@ -34,8 +31,8 @@ def check_flips(objective: Objective, ascent: Ascent, found: Maximum | None, max
     if not other.converged or ascent.value - other.value >= LEAST_GAIN:
         return
     units = np.where(scales.spreads, scales.spreads, 1)[: scales.taps]
-    length = np.linalg.norm(coordinates.parameters(ascent.z)[Model.TAPS] * units)
-    stretch = length / (np.linalg.norm(plain.parameters(other.z)[Model.TAPS] * units) or 1)
+    length = np.linalg.norm(coordinates.parameters(ascent.z)[Index.TAPS] * units)
+    stretch = length / (np.linalg.norm(plain.parameters(other.z)[Index.TAPS] * units) or 1)
     if found is None or stretch > MOST_STRETCH:
         taps = f"taps {stretch:.3g} times longer" if found else "taps of no fixed length"
         raise NotIdentifiableError(

@@ -1,13 +1,11 @@
 """Readings that need a negative noise scale, as when `one_means` is the wrong way round."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
+from scantid._errors import option
 from scantid._linalg import Cholesky
-from scantid._wording import option
 from scantid.quantized._model.coordinates import Coordinates
-from scantid.quantized._model.layout import Kernel, Model
+from scantid.quantized._model.layout import Kernel, Index
 from scantid.quantized._solve.maximum import Maximum
 
 UNKNOWN_ERRORS, STATED_ERRORS = 3, 6  # standard errors below zero, for each kind of noise scale
@@ -39,5 +37,5 @@ def with_free_scale(found: Maximum) -> Coordinates | None:
     model = Cholesky(freed.basis.T @ sums.matrix @ freed.basis)
     if not (freed.scale_is_free and model.definite):
         return None
-    change = freed.parameters(model.solve(sums.score @ freed.basis))[Model.PRECISION]
+    change = freed.parameters(model.solve(sums.score @ freed.basis))[Index.PRECISION]
     return freed if change < -0.5 / link.noise_scale else None

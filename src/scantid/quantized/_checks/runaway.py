@@ -1,14 +1,11 @@
 """An ascent that reached no finite maximum: where it was going, and why."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from scantid._arrays import Floats
-from scantid._errors import NoFiniteEstimateError
-from scantid._wording import option
+from scantid._errors import NoFiniteEstimateError, option
 from scantid.quantized._model.coordinates import Coordinates
-from scantid.quantized._model.layout import Model
+from scantid.quantized._model.layout import Index
 from scantid.quantized._solve.ascent import Ascent
 
 
@@ -18,11 +15,11 @@ def heading(coordinates: Coordinates, ascent: Ascent) -> Floats:
     direction = z - ascent.path[0][0] if ascent.direction is None else ascent.direction
     change, in_index = coordinates.slopes(z) @ direction, np.abs(direction * coordinates.units)
     taps_stay = in_index[coordinates.unknowns.taps].max() < 1e-3 * in_index.max()
-    sharpening = abs(change[Model.PRECISION]) / (coordinates.distance(direction, z) or 1)
-    noise_vanishes = sharpening > 0.01 * coordinates.parameters(z)[Model.PRECISION]
+    sharpening = abs(change[Index.PRECISION]) / (coordinates.distance(direction, z) or 1)
+    noise_vanishes = sharpening > 0.01 * coordinates.parameters(z)[Index.PRECISION]
     if taps_stay or (coordinates.link.fixes_scale and coordinates.scale_is_free and noise_vanishes):
-        return np.zeros_like(change[Model.TAPS])
-    return change[Model.TAPS] / (np.linalg.norm(change[Model.TAPS]) or 1)
+        return np.zeros_like(change[Index.TAPS])
+    return change[Index.TAPS] / (np.linalg.norm(change[Index.TAPS]) or 1)
 
 
 def refusal(coordinates: Coordinates, direction: Floats) -> NoFiniteEstimateError:

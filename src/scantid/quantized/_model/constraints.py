@@ -1,13 +1,11 @@
 """The sets that taps may be confined to: the paper's Theta."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from scantid._arrays import Floats, as_finite_vector, as_number, as_vector, frozen
+from scantid._arrays import Floats, as_finite_vector, as_number, as_vector, frozen, set_fields
 
 
 def _check_length(vector: Floats, name: str, taps: int) -> None:
@@ -79,10 +77,8 @@ class Ball:
     center: Any = 0
 
     def __post_init__(self) -> None:
-        object.__setattr__(
-            self, "radius", as_number(self.radius, "the ball's radius", positive=True)
-        )
-        object.__setattr__(self, "center", frozen(as_finite_vector(self.center, "center")))
+        radius = as_number(self.radius, "the ball's radius", positive=True)
+        set_fields(self, radius=radius, center=frozen(as_finite_vector(self.center, "center")))
 
     def _check(self, taps: int) -> None:
         _check_length(self.center, "Ball.center", taps)
@@ -106,9 +102,8 @@ class Ball:
             length = np.linalg.norm(arm)
             if length < self.radius * (1 + 1e-14):
                 break
-            multiplier += (
-                (length / self.radius - 1) * length**2 / (arm @ np.linalg.solve(shifted, arm))
-            )
+            slope = arm @ np.linalg.solve(shifted, arm) / length**2
+            multiplier += (length / self.radius - 1) / slope
         nearest: Floats = self.center + arm * (self.radius / length)
         return nearest
 

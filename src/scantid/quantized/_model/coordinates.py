@@ -1,6 +1,4 @@
-"""From the unknowns z to the model's parameters u and the kernel's v, as `layout` names them."""
-
-from __future__ import annotations
+"""From the unknowns z to the index's parameters u and the kernel's v, as `layout` names them."""
 
 import copy
 from collections.abc import Sequence
@@ -9,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from scantid._arrays import Floats
-from scantid.quantized._model.layout import Kernel, Model, Scales, Unknowns
+from scantid.quantized._model.layout import Kernel, Index, Scales, Unknowns
 from scantid.quantized._model.links import Link
 
 FLAT = 100  # a column's centre over its spread, from which it is nearly constant
@@ -43,25 +41,22 @@ class Coordinates:
         shows_scale = bool(varies or level or link.fixes_scale)
         self.relative = link.noise_scale is None and not shows_scale
         self.scale_is_free = link.noise_scale is None and shows_scale
-        self.unknowns = unknowns = Unknowns(
-            len(self.used), link.threshold is None, self.scale_is_free, len(link.rates)
-        )
-        self._free = self.used + [Model.LOCATION] * (link.threshold is None)
-        self._free += [Model.PRECISION] * self.scale_is_free
+        free = link.threshold is None, self.scale_is_free
+        self.unknowns = unknowns = Unknowns(len(self.used), *free, len(link.rates))
+        self._free = self.used + [Index.LOCATION] * (link.threshold is None)
+        self._free += [Index.PRECISION] * self.scale_is_free
 
         # These maps act on (z, 1). With a stated noise scale, z is in the output's units.
         unit = 1 / (link.noise_scale or 1)
-        to_u = np.zeros((p + Model.SENSOR_SIZE, unknowns.size + 1))
+        to_u = np.zeros((p + Index.SENSOR_SIZE, unknowns.size + 1))
         to_u[self._free, range(len(self._free))] = unit
-        to_u[Model.PRECISION, -1] = 0 if self.scale_is_free else unit
-        intercept = centres[:p] @ to_u[Model.TAPS] - level * to_u[Model.PRECISION]
-        intercept -= to_u[Model.LOCATION]
+        to_u[Index.PRECISION, -1] = 0 if self.scale_is_free else unit
+        intercept = centres[:p] @ to_u[Index.TAPS] - level * to_u[Index.PRECISION]
+        intercept -= to_u[Index.LOCATION]
 
         reach = np.zeros(len(to_u))
-        reach[Model.TAPS], reach[Model.PRECISION] = (
-            spreads[:p],
-            spreads[p] if varies else link.width,
-        )
+        reach[Index.TAPS] = spreads[:p]
+        reach[Index.PRECISION] = spreads[p] if varies else link.width
         self.units = np.ones(unknowns.size)
         """How far a unit of each unknown moves the index."""
         self.units[unknowns.linear] = unit * reach[self._free]
@@ -77,9 +72,9 @@ class Coordinates:
 
         to_v = np.zeros((len(centres) + Kernel.LINK_SIZE, unknowns.size + 1))
         columns, own = to_v[Kernel.COLUMNS], to_v[Kernel.OWN]
-        columns[:p], columns[p:] = to_u[Model.TAPS], -to_u[Model.PRECISION]
+        columns[:p], columns[p:] = to_u[Index.TAPS], -to_u[Index.PRECISION]
         to_v[Kernel.INTERCEPT] = intercept
-        own[:] = link.own_precision[:, None] * to_u[Model.PRECISION]
+        own[:] = link.own_precision[:, None] * to_u[Index.PRECISION]
         own[:, -1] += link.own
         for rate, place in zip(link.rates, unknowns.each_rate, strict=True):
             own[list(rate.slots), place] = 1
@@ -118,7 +113,7 @@ class Coordinates:
         return 0.0
 
     def parameters(self, z: Floats) -> Floats:
-        """The model's parameters, for one z or a row each."""
+        """The index's parameters, for one z or a row each."""
         return self._u_origin + z @ self._u_basis.T
 
     def slopes(self, z: Floats) -> Floats:
@@ -144,7 +139,7 @@ class Coordinates:
         """The z with these taps, and with the sensor that `near` stands for."""
         u, z, linear = self.parameters(near), near.copy(), self.unknowns.linear
         change = np.zeros_like(u)
-        change[Model.TAPS] = theta * abs(u[Model.PRECISION]) - u[Model.TAPS]
+        change[Index.TAPS] = theta * abs(u[Index.PRECISION]) - u[Index.TAPS]
         z[linear] += np.linalg.solve(self._u_basis[self._free, linear], change[self._free])
         return z
 

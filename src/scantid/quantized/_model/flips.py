@@ -1,18 +1,16 @@
 """The ways in which a comparator's bits are inverted."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from numpy.polynomial import polynomial
 
-from scantid._arrays import Array, Floats, as_number, as_vector, frozen
+from scantid._arrays import Array, Floats, as_number, as_vector, frozen, set_fields
 from scantid._engine import first_row
-from scantid._wording import place
+from scantid._errors import place
 from scantid.quantized._model.links import Link, Rate
 
 CURVE_PIECES, CURVE_TERMS = 1024, 8  # as in scantid.h
@@ -25,10 +23,6 @@ class FlipModel(ABC):
     def _link(self, link: Link) -> Link:
         """A sound sensor's link, with these flips."""
 
-    def _filled(self, rates: Mapping[str, float]) -> Any:
-        """The sensor's `flips` field with the estimates in it."""
-        return self
-
 
 def as_chance(value: Any, name: str) -> float:
     """A number in [0, 1]."""
@@ -38,40 +32,34 @@ def as_chance(value: Any, name: str) -> float:
     return chance
 
 
-@dataclass(frozen=True, eq=False)
-class Symmetric(FlipModel):
-    """Flips given as a number, one per sample or None."""
-
-    rate: float | Array | None
-
-    @classmethod
-    def checked(cls, flips: Any, levels: int) -> Symmetric:
-        """From the user's `flips` of a sensor with `levels` codes."""
-        if flips is None:
-            return cls(None)
-        if callable(flips):
-            raise TypeError("flips cannot be a bare function; use flips=FlipCurve(function).")
-        if np.ndim(flips) == 0:
-            if as_chance(flips, "flips") == (levels - 1) / levels:
-                raise ValueError(
-                    f"With flips={flips} every reading is equally likely whatever the output, so "
-                    "the record says nothing. State another rate, or None to estimate it."
-                )
-            return cls(float(flips))
+def as_rate(flips: Any, levels: int) -> float | Array | None:
+    """The `flips` of a sensor with `levels` codes, given as a number, one per sample or None."""
+    if callable(flips):
+        raise TypeError("flips cannot be a bare function; use flips=FlipCurve(function).")
+    if flips is None:
+        return None
+    if np.ndim(flips):
         rates = as_vector(flips, "flips")
         if bad := first_row(rates, lambda piece: ~((piece >= 0) & (piece <= 1))):
             raise ValueError(f"flips must lie in [0, 1]; {place(bad[0])} is {bad[1]}.")
-        return cls(rates)
+        return rates
+    if as_chance(flips, "flips") == (levels - 1) / levels:
+        raise ValueError(
+            f"With flips={flips} every reading is equally likely whatever the output, so the "
+            "record says nothing. State another rate, or None to estimate it."
+        )
+    return float(flips)
 
-    def _link(self, link: Link) -> Link:
-        if self.rate is None:
-            return replace(link, rates=(Rate("flips", (0, 1)),))
-        if isinstance(self.rate, float):
-            return replace(link, own=(self.rate, self.rate))
-        return replace(link, flips=self.rate)
 
-    def _filled(self, rates: Mapping[str, float]) -> Any:
-        return rates.get("flips", self.rate)
+def with_flips(link: Link, flips: FlipModel | float | Array | None) -> Link:
+    """A sound sensor's link, with these flips."""
+    if isinstance(flips, FlipModel):
+        return flips._link(link)
+    if flips is None:
+        return replace(link, rates=(Rate("flips", (0, 1)),))
+    if isinstance(flips, float):
+        return replace(link, own=(flips, flips))
+    return replace(link, flips=flips)
 
 
 @dataclass(frozen=True)
@@ -103,9 +91,6 @@ class Asymmetric(FlipModel):
         rates = [Rate(name, (slot,)) for slot, (name, rate) in enumerate(fields) if rate is None]
         return replace(link, own=(fields[0][1] or 0.0, fields[1][1] or 0.0), rates=tuple(rates))
 
-    def _filled(self, rates: Mapping[str, float]) -> Any:
-        return replace(self, **rates)
-
 
 @dataclass(frozen=True)
 class NearThreshold(FlipModel):
@@ -123,16 +108,15 @@ class NearThreshold(FlipModel):
     b: float
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "a", as_chance(self.a, "flips.a"))
-        object.__setattr__(self, "b", as_number(self.b, "flips.b"))
+        set_fields(self, a=as_chance(self.a, "flips.a"), b=as_number(self.b, "flips.b"))
         if self.b < 0:
             raise ValueError(f"flips.b must be at least 0, not {self.b}.")
         if self.b == 0:
-            Symmetric.checked(self.a, 2)
+            as_rate(self.a, 2)
 
     def _link(self, link: Link) -> Link:
         if self.a == 0 or self.b == 0:
-            return Symmetric(self.a)._link(link)
+            return with_flips(link, self.a)
         return replace(link, kind="bell", own=(self.a, self.b))
 
 

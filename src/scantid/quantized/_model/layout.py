@@ -1,6 +1,6 @@
 """The three vectors of a fit, and the names of their parts.
 
-The index is linear in the *model's* parameters u = (w, s, k), with w = theta / sigma,
+The index is linear in its *parameters* u = (w, s, k), with w = theta / sigma,
 s = 1 / sigma and k = (unknown threshold) / sigma::
 
     x = row . w - s * (stated threshold) - k
@@ -8,14 +8,12 @@ s = 1 / sigma and k = (unknown threshold) / sigma::
 The solver moves the *unknowns* z, and a pass takes the *kernel's* parameters v.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from scantid._arrays import Floats
 
 
-class Model:
+class Index:
     """Places in u."""
 
     TAPS = slice(-2)

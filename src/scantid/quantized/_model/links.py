@@ -4,8 +4,6 @@ The index is x = (output - threshold) / noise_scale. A link has two parameters o
 ``st_link`` in scantid.h lists for each `kind`.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal, NamedTuple
 

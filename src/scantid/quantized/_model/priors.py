@@ -1,13 +1,11 @@
 """Gaussian priors on the taps."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
 
-from scantid._arrays import Floats, as_number
+from scantid._arrays import Floats, as_scale
 from scantid._linalg import definite
 
 
@@ -24,9 +22,7 @@ class Ridge:
     scale: float
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "scale", as_number(self.scale, "the ridge's scale", positive=True))
-        if not 1e-100 < self.scale < 1e100:
-            raise ValueError(f"scale must lie between 1e-100 and 1e100, not {self.scale}.")
+        object.__setattr__(self, "scale", as_scale(self.scale, "the ridge's scale"))
 
 
 @dataclass(frozen=True)
@@ -54,20 +50,20 @@ class StableSpline:
         self._taps, self._lag = taps, np.arange(taps)
         log_c = 2 * np.log(sizes)
         # For each input: log c, and the log of -log decay.
-        self._logs = np.column_stack([log_c, np.full(len(sizes), np.log(3 / taps))]).ravel()
+        self._tuning = np.column_stack([log_c, np.full(len(sizes), np.log(3 / taps))]).ravel()
         rates = (np.log(0.01 / taps), np.log(min(5, 100 / taps)))
         self._bounds = [bound for middle in log_c for bound in ((middle - 25, middle + 8), rates)]
 
-    def _log_variances(self, at: Floats) -> tuple[Floats, Floats]:
+    def _log_variances(self, guess: Floats) -> tuple[Floats, Floats]:
         """Those of the differences, and their slopes in the log of -log decay."""
-        log_c, rate = at[0::2, None], np.exp(at[1::2, None])
+        log_c, rate = guess[0::2, None], np.exp(guess[1::2, None])
         inner = self._lag < self._taps - 1
         logs = log_c - rate * self._lag + inner * np.log(-np.expm1(-rate))
         return logs, rate * (inner / np.expm1(rate) - self._lag)
 
     def precision(self) -> Floats:
         """The inverse of the prior's covariance."""
-        weights = np.exp(-self._log_variances(self._logs)[0])
+        weights = np.exp(-self._log_variances(self._tuning)[0])
         links = (weights * (self._lag < self._taps - 1)).ravel()[:-1]
         beside = np.diag(links, 1)
         return np.asarray(np.diag(weights.ravel() + np.append(0, links)) - beside - beside.T)
@@ -84,8 +80,8 @@ class StableSpline:
         for _ in range(2):
             information = information.reshape(len(pull), *blocks).cumsum(2).reshape(len(pull), -1).T
 
-        def cost(at: Floats) -> tuple[float, Floats]:
-            logs, slopes = self._log_variances(at)
+        def cost(guess: Floats) -> tuple[float, Floats]:
+            logs, slopes = self._log_variances(guess)
             deviations = np.exp(logs.ravel() / 2)
             matrix = np.eye(len(pull)) + information * deviations * deviations[:, None]
             model = definite(matrix)
@@ -94,12 +90,12 @@ class StableSpline:
             value = np.log(model.root.diagonal()).sum() - mean @ (deviations * pull) / 2
             return value, np.column_stack([by_log.sum(1), (by_log * slopes).sum(1)]).ravel()
 
-        before = cost(self._logs)[0]
+        before = cost(self._tuning)[0]
 
-        def change(at: Floats) -> tuple[float, Floats]:
-            value, slope = cost(at)
+        def change(guess: Floats) -> tuple[float, Floats]:
+            value, slope = cost(guess)
             return value - before, slope
 
-        best = minimize(change, self._logs, jac=True, bounds=self._bounds, tol=1e-5)
-        self._logs = best.x
+        best = minimize(change, self._tuning, jac=True, bounds=self._bounds, tol=1e-5)
+        self._tuning = best.x
         return -float(best.fun)

@@ -1,7 +1,5 @@
 """Sensors: how an output becomes a reading."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
@@ -13,27 +11,20 @@ from scantid._arrays import (
     Array,
     as_finite_vector,
     as_number,
+    as_scale,
     as_vector,
     check_choice,
     frozen,
+    set_fields,
 )
 from scantid._engine import first_row
-from scantid._wording import option, place
-from scantid.quantized._model.flips import FlipModel, Symmetric
+from scantid._errors import option, place
+from scantid.quantized._model.flips import FlipModel, as_rate, with_flips
 from scantid.quantized._model.links import CodeLink, Link, Rate
 
 
-def _set(sensor: object, **values: object) -> None:
-    for name, value in values.items():
-        object.__setattr__(sensor, name, value)
-
-
 def _scale(value: Any) -> float | None:
-    if value is None:
-        return None
-    if not 1e-100 < as_number(value, "noise_scale", positive=True) < 1e100:
-        raise ValueError(f"noise_scale must lie between 1e-100 and 1e100, not {value}. Rescale.")
-    return float(value)
+    return None if value is None else as_scale(value, "noise_scale")
 
 
 def _own_copy(value: Any) -> Any:
@@ -68,13 +59,16 @@ class Sensor(ABC):
     def _link(self) -> Link:
         """The chance of its readings, and its unknowns."""
 
-    @abstractmethod
     def _filled(self, estimates: Mapping[str, Any]) -> Self:
-        """The sensor with the unknowns of its link known."""
+        """The sensor with the unknowns of its link known: its own fields, or its flips'."""
+        values = {name: _own_copy(estimates.get(name, value)) for name, value in vars(self).items()}
+        if rates := {name: rate for name, rate in estimates.items() if name not in values}:
+            values["flips"] = replace(values["flips"], **rates)
+        return replace(self, **values)
 
     def _estimate(self, name: str) -> Any:
         """What `_filled` was given under this name."""
-        return getattr(self, name)
+        return getattr(self if name in vars(self) else vars(self)["flips"], name)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -115,29 +109,13 @@ class Comparator(Sensor):
                 raise ValueError(f"threshold must be finite; {place(bad[0])} is {bad[1]}.")
         elif threshold is not None:
             threshold = as_number(threshold, "threshold")
-        _set(self, threshold=threshold, noise_scale=_scale(self.noise_scale))
+        set_fields(self, threshold=threshold, noise_scale=_scale(self.noise_scale))
         if not isinstance(self.flips, FlipModel):
-            _set(self, flips=Symmetric.checked(self.flips, 2).rate)
-
-    @property
-    def _flips(self) -> FlipModel:
-        if isinstance(self.flips, FlipModel):
-            return self.flips
-        return Symmetric(self.flips)
+            set_fields(self, flips=as_rate(self.flips, 2))
 
     def _link(self) -> Link:
         logistic, below = self.noise == "logistic", self.one_means == "below"
-        return self._flips._link(Link(self.threshold, self.noise_scale, logistic, below))
-
-    def _filled(self, estimates: Mapping[str, Any]) -> Comparator:
-        rates = dict(estimates)
-        threshold = _own_copy(rates.pop("threshold", self.threshold))
-        scale = rates.pop("noise_scale", self.noise_scale)
-        flips = _own_copy(self._flips._filled(rates))
-        return Comparator(self.one_means, threshold, scale, flips, self.noise)
-
-    def _estimate(self, name: str) -> Any:
-        return getattr(self.flips if hasattr(self.flips, name) else self, name)
+        return with_flips(Link(self.threshold, self.noise_scale, logistic, below), self.flips)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -168,8 +146,8 @@ class Quantizer(Sensor):
             raise ValueError(
                 f"edges must increase, but edges[{k + 1}] = {edges[k + 1]} follows {edges[k]}."
             )
-        flips = Symmetric.checked(self.flips, len(edges) + 1).rate
-        _set(self, edges=edges, noise_scale=_scale(self.noise_scale), flips=flips)
+        flips = as_rate(self.flips, len(edges) + 1)
+        set_fields(self, edges=edges, noise_scale=_scale(self.noise_scale), flips=flips)
 
     def _link(self) -> Link:
         middle = float(self.edges[len(self.edges) // 2])
@@ -177,14 +155,13 @@ class Quantizer(Sensor):
             return Comparator("above", middle, self.noise_scale, self.flips)._link()
         table = np.concatenate([[-1e100], self.edges - middle, [1e100]])
         sound = CodeLink(middle, self.noise_scale, kind="codes", table=table)
-        link = Symmetric(self.flips)._link(sound)  # a glitch has the first of its parameters only
+        link = with_flips(sound, self.flips)  # a glitch has the first of its parameters only
         rates = tuple(Rate(rate.name, (0,)) for rate in link.rates)
         return replace(link, own=(link.own[0], 0.0), rates=rates)
 
-    def _filled(self, estimates: Mapping[str, Any]) -> Quantizer:
-        edges = estimates.get("threshold", self.edges)  # a single edge, in units of the noise
-        flips = _own_copy(estimates.get("flips", self.flips))
-        return Quantizer(edges, estimates.get("noise_scale", self.noise_scale), flips)
+    def _filled(self, estimates: Mapping[str, Any]) -> Self:
+        """The threshold is that of a single edge, in units of the noise."""
+        return super()._filled({k.replace("threshold", "edges"): v for k, v in estimates.items()})
 
     def _estimate(self, name: str) -> Any:
         return self.edges[0] if name == "threshold" else getattr(self, name)

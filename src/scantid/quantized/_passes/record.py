@@ -1,7 +1,5 @@
 """A term and its readings, checked and made ready for the kernels."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import partial
 from typing import Any, NoReturn
@@ -10,10 +8,10 @@ import numpy as np
 
 from scantid._arrays import Array, Floats, as_vector
 from scantid._engine import Record, first_row, probe
+from scantid._errors import place
 from scantid._kernels.likelihood import LikelihoodKernel
 from scantid._kernels.tiles import Columns
 from scantid._terms.term import Term
-from scantid._wording import place
 from scantid.quantized._model.layout import Scales
 from scantid.quantized._model.links import Link
 
@@ -39,14 +37,12 @@ class SensorRecord:
         extra = [] if link.thresholds is None else [link.thresholds]
         taps = [term.taps] * term.inputs + [1] * len(extra)
         delays = [term.delay] * term.inputs + [0] * len(extra)
-        centres, spreads = (
-            np.zeros((2, len(taps))) if exact else _quartiles([*term.signals, *extra])
-        )
+        signals = [*term.signals, *extra]
+        centres, spreads = np.zeros((2, len(taps))) if exact else _quartiles(signals)
         self.scales = Scales(term.shape[1], centres.repeat(taps), spreads.repeat(taps))
         optional = [self._weights, link.flips]
-        self._opener = partial(
-            _open, taps, delays, centres, [each is not None for each in optional]
-        )
+        present = [each is not None for each in optional]
+        self._opener = partial(_open, taps, delays, centres, present)
         self._rest = [*extra, self.readings, *(each for each in optional if each is not None)]
         self.fits_floats = weights is None and 1e-8 < spreads.min() <= spreads.max() < 1e8
         """Whether the products of its columns lie well inside the range of single precision."""

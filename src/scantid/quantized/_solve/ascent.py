@@ -1,7 +1,5 @@
 """What a solver returns: a path uphill, and why it ended."""
 
-from __future__ import annotations
-
 import enum
 import math
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Where the unknowns may lie: taps inside a constraint, and flip rates of at least 0."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

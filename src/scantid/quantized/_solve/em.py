@@ -1,7 +1,5 @@
 """Algorithm 1 of Guo et al.: maximise a quadratic minorant over the constraint, again and again."""
 
-from __future__ import annotations
-
 from scantid._arrays import Floats
 from scantid.quantized._solve.ascent import ROUNDING, Ascent, Outcome
 from scantid.quantized._solve.objective import Objective, Point

@@ -1,7 +1,5 @@
 """A prior's own parameters, chosen in turn with the taps by Laplace's approximation."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 

@@ -1,16 +1,14 @@
 """A maximum with its covariance."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 
 from scantid._arrays import Floats
 from scantid._linalg import Cholesky
-from scantid.quantized._model.layout import Model
+from scantid.quantized._model.layout import Index
 from scantid.quantized._solve.ascent import Ascent
 from scantid.quantized._solve.objective import Objective, Point
 
@@ -28,7 +26,7 @@ class Maximum:
     cov_kind: Literal["fisher", "sandwich"] = "fisher"
 
     @classmethod
-    def of(cls, objective: Objective, ascent: Ascent) -> Maximum:
+    def of(cls, objective: Objective, ascent: Ascent) -> Self:
         """Work out the covariance at the end of an ascent."""
         coordinates, z = objective.coordinates, ascent.z
         final = ascent.final or objective.with_information(z)
@@ -41,11 +39,11 @@ class Maximum:
             information[fixed] = information[:, fixed] = 0
             information[fixed, fixed] = 1
         model = Cholesky(information)
-        cov = model.inverse() if model.definite else None
-        if cov is None or (
-            objective.precision is None and coordinates.distance(cov.diagonal() ** 0.5, z) > VAGUE
-        ):
-            return cls(objective, ascent, final, np.full_like(information, np.inf))
+        unknown = np.full_like(information, np.inf)
+        cov = model.inverse() if model.definite else unknown
+        vague = model.definite and coordinates.distance(np.sqrt(cov.diagonal()), z) > VAGUE
+        if not model.definite or (vague and objective.precision is None):
+            return cls(objective, ascent, final, unknown)
         cov[fixed, fixed] = 0
         if (sandwich := _sandwich(objective, final, cov, len(z) - len(fixed))) is not None:
             return cls(objective, ascent, final, sandwich, "sandwich")
@@ -59,9 +57,9 @@ class Maximum:
     def precision_of_noise(self) -> tuple[float, float]:
         """1 / noise_scale, and its standard error."""
         coordinates, z = self.objective.coordinates, self.ascent.z
-        slope = coordinates.slopes(z)[Model.PRECISION]
+        slope = coordinates.slopes(z)[Index.PRECISION]
         variance = math.inf if self.singular else slope @ self.cov @ slope
-        return float(coordinates.parameters(z)[Model.PRECISION]), math.sqrt(max(variance, 0))
+        return float(coordinates.parameters(z)[Index.PRECISION]), math.sqrt(max(variance, 0))
 
     @property
     def fixes_scale(self) -> bool:

@@ -7,8 +7,6 @@ q is measured on the last two points, with this sample's own scores and curvatur
 borrowed from a subsample only proposes steps.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from typing import NamedTuple
@@ -73,9 +71,7 @@ def newton(
         if stalls == PATIENCE and escaped:
             ascent.outcome = Outcome.STUCK if now.concave and now.size < NEAR else Outcome.RUNAWAY
             break
-        evaluate = (
-            next_evaluation(objective, now, ascent, tol) if thrifty else objective.with_hessian
-        )
+        evaluate = forecast(objective, now, ascent, tol) if thrifty else objective.with_hessian
         if stalls == PATIENCE:
             (point, ascent.direction), stalls = escape(objective, now), 0
         elif trial := line_search(objective, now, evaluate):
@@ -152,7 +148,7 @@ def contraction(objective: Objective, now: Proposal, last: Proposal | None) -> f
     return max(distance(after, point.z) / distance(before, point.z), math.sqrt(energy))
 
 
-def next_evaluation(
+def forecast(
     objective: Objective, now: Proposal, ascent: Ascent, tol: float
 ) -> Callable[[Floats], Point | None]:
     """What to work out at the next point. A wrong forecast costs a pass, never accuracy."""

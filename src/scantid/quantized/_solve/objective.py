@@ -1,7 +1,5 @@
 """The function that a solver climbs: a log-likelihood and a prior, in the unknowns z."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, field
 

@@ -1,7 +1,5 @@
 """The best finite maximum: found on a small subsample, then followed through larger ones."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace

@@ -1,16 +1,13 @@
 """Least squares on the readings: the Gram matrix, its rank, and points to start from."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 
 import numpy as np
 
 from scantid._arrays import Floats
-from scantid._errors import NotIdentifiableError
+from scantid._errors import NotIdentifiableError, option
 from scantid._linalg import definite, rank
-from scantid._wording import option
 from scantid.quantized._model.layout import Kernel
 from scantid.quantized._solve.newton import newton
 from scantid.quantized._solve.objective import Objective
@@ -52,16 +49,12 @@ class Squares:
         self._form, self._weight, self._rows = form, sums.weight, sums.rows
         self._limited = limits is not None
         self._pulled = self._basis.T @ form
-        self._normal = self._pulled @ self._basis
+        self.normal = self._pulled @ self._basis
+        """The matrix of the normal equations, with the prior's precision."""
         if objective.precision is not None:
-            self._normal[unknowns.taps, unknowns.taps] += objective.precision
+            self.normal[unknowns.taps, unknowns.taps] += objective.precision
         self.faint = False
         """Whether the sample is too small to show the taps' direction; `starts` sets it."""
-
-    @property
-    def gram(self) -> Floats:
-        """For a stated sensor: the Gram matrix of the index's derivatives, plus the prior's."""
-        return self._normal
 
     def check_rank(self) -> None:
         """Refuse an input that leaves some combination of the unknowns without effect."""
@@ -81,7 +74,7 @@ class Squares:
 
     def solve(self, stretch: float = 1.0) -> tuple[Floats, float]:
         """Fit the index to the targets, `stretch` times as far out: z, and the rms misfit."""
-        origin, model = self._objective.coordinates.origin.copy(), definite(self._normal)
+        origin, model = self._objective.coordinates.origin.copy(), definite(self.normal)
         origin[GAIN] = self._link.gain(origin[Kernel.OWN], stretch)
         gain_is_free = self._basis[GAIN].any()
         z = model.solve(self._basis[GAIN] if gain_is_free else -self._pulled @ origin)
@@ -121,7 +114,7 @@ class Squares:
         if not bounds.excludes(z):
             return z
         metric = np.eye(len(z))
-        metric[unknowns.linear, unknowns.linear] = definite(self._normal).matrix
+        metric[unknowns.linear, unknowns.linear] = definite(self.normal).matrix
         return bounds.nearest(z, metric)
 
     def _sharpened(self, z: Floats, blur: float) -> Floats:
@@ -152,7 +145,7 @@ class Squares:
         depths = np.concatenate([DEPTHS, -DEPTHS])
         indices = np.tile(direction / math.sqrt(explained / n), (len(depths), 1))
         indices[:, Kernel.INTERCEPT] = depths - indices[0] @ means
-        model, stated = definite(self._normal), coordinates.origin.copy()
+        model, stated = definite(self.normal), coordinates.origin.copy()
         stated[Kernel.OWN] = 0
         base = model.solve(-self._pulled @ stated)
         nearest = stated + self._basis @ base
