@@ -69,7 +69,7 @@ INLINE void add_rows(st_link link, st_rows rows, const prepared *tile, ptrdiff_t
         vec weight = load(rows.weight + t);
         fetch(piece, t);
         if (order == ST_VALUE && rows.chance)
-            store(rows.chance + t, row.chance * exponential(row.exponent));
+            store(rows.chance + t, far ? row.chance * exponential(row.exponent) : row.chance);
         if (rows.weighted)
             row.exponent += logarithm(row.chance, (bits){0});
         else

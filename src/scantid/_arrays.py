@@ -14,7 +14,8 @@ from scantid._errors import option
 Array: TypeAlias = NDArray[Any]
 Floats: TypeAlias = NDArray[np.float64]
 Integers: TypeAlias = NDArray[np.int64]
-Seed: TypeAlias = "int | np.random.Generator | None"
+Rng: TypeAlias = "np.random.Generator"  # as text, since numpy.random is slow to import
+Seed: TypeAlias = "int | Rng | None"
 
 
 def is_instance(value: object, module: str, name: str) -> bool:

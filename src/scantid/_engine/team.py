@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from contextvars import copy_context
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, TypeVar
 
 from scantid._arrays import as_count
@@ -17,11 +17,16 @@ Result = TypeVar("Result")
 
 def default_workers() -> int:
     """The CPUs that this process may really use, capped by ``OMP_NUM_THREADS``."""
-    from loky import cpu_count
-
     setting = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
     cap = int(setting) if setting.isdecimal() else 0
-    return int(min(cpu_count(), cap) if cap else cpu_count())
+    return min(_cpus(), cap or _cpus())
+
+
+@cache
+def _cpus() -> int:
+    from loky import cpu_count
+
+    return int(cpu_count())
 
 
 def _wait_for(name: str) -> None:

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from scantid._arrays import Array, Floats, Seed, as_count, as_flag, check_choice
+from scantid._arrays import Array, Floats, Rng, Seed, as_count, as_flag, check_choice
 from scantid._checks import Check, all_pass, verdict
 from scantid._engine import Team, serial_blas
 from scantid._errors import NotIdentifiableError, option
@@ -130,9 +130,7 @@ def _check_source(source: Source | ContinuousSource, method: str) -> None:
         )
 
 
-def _paper(
-    method: str, network: Units, measured: Measured, pieces: int, rng: np.random.Generator
-) -> Matches:
+def _paper(method: str, network: Units, measured: Measured, pieces: int, rng: Rng) -> Matches:
     """The paper's iteration from one start per tap, in that order. It gives no noise."""
     starts, tangents = first_networks(network, rng), Tangents(network, measured, pieces)
     if method == "backprop":

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from scantid._arrays import Floats
+from scantid._arrays import Floats, Rng
 from scantid.blind._model.forms import Cascade, Form
 from scantid.blind._model.least_squares import LevenbergMarquardt
 from scantid.blind._moments.statistics import Measured, modelled
@@ -44,7 +44,7 @@ def starts_from(form: Form, filters: Floats, quantiles: Floats) -> Floats:
     return np.column_stack([parameters, np.full(len(filters), 0.1)])
 
 
-def first_filters(measured: Measured, taps: int, count: int, rng: np.random.Generator) -> Floats:
+def first_filters(measured: Measured, taps: int, count: int, rng: Rng) -> Floats:
     """Each tap alone, what the slice c4(taps - 1, k, 0) says of a linear channel, then chance."""
     filters = rng.standard_normal((max(count, taps + 2), taps))
     filters[:taps] = np.eye(taps) + 0.05 * filters[:taps] + 0.1

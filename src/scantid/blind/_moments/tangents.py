@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from scantid._arrays import Floats, Integers
+from scantid._arrays import Floats, Integers, Rng
 from scantid.blind._model.channels import sigmoid
 from scantid.blind._model.forms import Units
 from scantid.blind._moments.statistics import Measured, of_filters
@@ -54,7 +54,7 @@ def responsibilities(priors: Floats, misses: Floats, sharpness: float) -> tuple[
     return shares / total, -float((np.log(total) + peak + np.log(sharpness / np.pi) / 2).sum())
 
 
-def first_networks(form: Units, rng: np.random.Generator) -> Floats:
+def first_networks(form: Units, rng: Rng) -> Floats:
     """A random network for each tap, whose units lean on that tap, with outputs of variance 1."""
     taps, (mean, variance) = form.windows.taps, form.windows.cumulants()[:2]
     parameters = np.zeros((taps, form.hidden * (taps + 2) + 1))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scantid._arrays import Floats
+from scantid._arrays import Floats, Rng
 from scantid.blind._model.forms import Cascade, Form
 from scantid.blind._model.least_squares import LevenbergMarquardt
 from scantid.blind._model.models import Model
@@ -51,7 +51,7 @@ class Search:
     model: Model
     windows: SymbolWindows
     quantiles: Floats
-    rng: np.random.Generator
+    rng: Rng
 
     def round(self, starts: int, extra: Floats | None = None) -> Population:
         """The best fit of the model from random starts, and from `extra` parameters."""

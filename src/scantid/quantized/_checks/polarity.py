@@ -5,7 +5,7 @@ from dataclasses import replace
 from scantid._errors import option
 from scantid._linalg import Cholesky
 from scantid.quantized._model.coordinates import Coordinates
-from scantid.quantized._model.layout import Kernel, Index
+from scantid.quantized._model.layout import Index, Kernel
 from scantid.quantized._solve.maximum import Maximum
 
 UNKNOWN_ERRORS, STATED_ERRORS = 3, 6  # standard errors below zero, for each kind of noise scale

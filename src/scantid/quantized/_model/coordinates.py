@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from scantid._arrays import Floats
-from scantid.quantized._model.layout import Kernel, Index, Scales, Unknowns
+from scantid.quantized._model.layout import Index, Kernel, Scales, Unknowns
 from scantid.quantized._model.links import Link
 
 FLAT = 100  # a column's centre over its spread, from which it is nearly constant

@@ -141,10 +141,8 @@ class FlipCurve(FlipModel):
         with np.errstate(over="ignore", under="ignore"):
             chances = np.broadcast_to(np.asarray(function(x), np.float64), x.shape)
         if bad := first_row(chances, lambda piece: ~((piece >= 0) & (piece <= 1))):
-            raise ValueError(
-                f"flips are chances and must lie in [0, 1], but the curve is {bad[1]} at "
-                f"{x[bad[0]]:.4g}."
-            )
+            where = f"{bad[1]} at {x[bad[0]]:.4g}"
+            raise ValueError(f"flips are chances and must lie in [0, 1], but the curve is {where}.")
         powers = polynomial.polyvander(nodes, terms - 1)
         table = np.linalg.solve(powers, chances.reshape(-1, terms).T)
         object.__setattr__(self, "table", frozen(table.T.copy()))

@@ -70,12 +70,6 @@ class Link:
         return not wrong
 
     @property
-    def unknowns(self) -> list[str]:
-        """The sensor's fields that are left to estimate."""
-        unstated = [name for name in ("threshold", "noise_scale") if getattr(self, name) is None]
-        return unstated + ["flips"] * bool(self.rates)
-
-    @property
     def own_is_unknown(self) -> bool:
         """Whether its own parameters need derivatives."""
         return bool(self.rates) or (self.fixes_scale and self.noise_scale is None)

@@ -182,8 +182,9 @@ def link_of(sensor: Sensor, rows: int, *, needed_by: str | None = None) -> Link:
     for name, values in per_sample.items():
         if values is not None and not needed_by and (same := _constant(values)) is not None:
             return link_of(replace(sensor, **{name: same}), rows)
-    if needed_by and link.unknowns:
-        unknowns = ", ".join(map(option, link.unknowns))
+    unstated = [name for name in ("threshold", "noise_scale") if getattr(link, name) is None]
+    if needed_by and (unstated := unstated + ["flips"] * bool(link.rates)):
+        unknowns = ", ".join(map(option, unstated))
         raise ValueError(f"{needed_by} needs a fully stated sensor; state {unknowns}.")
     return link
 

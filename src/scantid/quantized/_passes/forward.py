@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from scantid._arrays import Array, Floats
+from scantid._arrays import Array, Floats, Rng
 from scantid._engine import Team
 from scantid._terms.term import PIECE, Term
 from scantid.quantized._model.links import Link
@@ -29,7 +29,7 @@ def chances(term: Term, theta: Floats, link: Link, codes: range, team: Team) -> 
     return found
 
 
-def draw(term: Term, theta: Floats, link: Link, rng: np.random.Generator, team: Team) -> Array:
+def draw(term: Term, theta: Floats, link: Link, rng: Rng, team: Team) -> Array:
     """What `simulate` returns. Each `PIECE` has a stream of random numbers of its own."""
     pieces = -(-len(term) // PIECE)
     seeds = [rng] if pieces == 1 else rng.integers(1 << 63, size=pieces)
@@ -49,7 +49,7 @@ def draw(term: Term, theta: Floats, link: Link, rng: np.random.Generator, team: 
     return np.where(lost, np.nan, readings) if lost.any() else readings
 
 
-def _codes(link: Link, x: Floats, glitch: Floats | float, rng: np.random.Generator) -> Array:
+def _codes(link: Link, x: Floats, glitch: Floats | float, rng: Rng) -> Array:
     """Drawing the noise costs less than the chance of every code."""
     edges = link.table[1:-1] / (link.noise_scale or 1)
     codes = np.searchsorted(edges, x + rng.standard_normal(len(x)))

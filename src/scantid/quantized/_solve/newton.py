@@ -49,13 +49,12 @@ def newton(
     objective: Objective, z: Floats, tol: float, max_iter: int, borrowed: Floats | None = None
 ) -> Ascent | None:
     """Climb from z, if it is a valid point, perhaps on a subsample's `borrowed` curvature."""
-    likelihood = objective.likelihood
-    thrifty = likelihood.is_whole and (borrowed is not None or likelihood.hessian_is_dear)
+    thrifty = borrowed is not None or objective.likelihood.hessian_is_dear
     exact = borrowed is None or objective.hessian_pays
     point = objective.with_hessian(z) if exact else objective.with_score(z)
     if point is None:
         return None
-    ascent, last, stalls = Ascent([(z, point.value)], borrowed), None, 0
+    ascent, last, final, stalls = Ascent([(z, point.value)]), None, None, 0
     for _ in range(max_iter):
         now = propose(objective, point, last, borrowed)
         ascent.curvature = now.curvature
@@ -71,10 +70,9 @@ def newton(
         if stalls == PATIENCE and escaped:
             ascent.outcome = Outcome.STUCK if now.concave and now.size < NEAR else Outcome.RUNAWAY
             break
-        evaluate = forecast(objective, now, ascent, tol) if thrifty else objective.with_hessian
         if stalls == PATIENCE:
             (point, ascent.direction), stalls = escape(objective, now), 0
-        elif trial := line_search(objective, now, evaluate):
+        elif trial := line_search(objective, now, forecast(objective, now, final, tol, thrifty)):
             point = trial
         elif point.hessian is None:  # the curvature may be to blame
             point = objective.with_hessian(point.z) or point
@@ -82,13 +80,11 @@ def newton(
             ascent.outcome = Outcome.STUCK
             break
 
-        if point.information is not None:
-            ascent.final = point
+        final = final if point.information is None else point
         if point.z is not now.point.z:
             ascent.path.append((point.z, point.value))
         last = now
-    if not _is_near(objective, ascent.final, ascent.z):
-        ascent.final = None
+    ascent.final = final if _is_near(objective, final, ascent.z) else None
     return ascent
 
 
@@ -109,7 +105,7 @@ def propose(
     own = point.hessian
     if own is None:
         own = last.curvature if last and not last.borrowed else point.information
-    curvature = lent if own is None else own
+    curvature = own if own is not None else lent if last is None else bfgs(last, point)
     assert curvature is not None
     step, concave = objective.bounds.step(point.z, point.score, curvature)
     distance = objective.coordinates.distance
@@ -117,6 +113,16 @@ def propose(
     taken = distance(point.z - last.point.z, point.z) if last else 0.0
     pace = size / taken if taken else math.inf
     return Proposal(point, curvature, own is None, step, concave, size, gain, pace)
+
+
+def bfgs(last: Proposal, point: Point) -> Floats:
+    """A borrowed curvature, corrected so that it explains the score's fall over the last step."""
+    step, fall = point.z - last.point.z, last.point.score - point.score
+    expected = last.curvature @ step
+    seen, foreseen = float(fall @ step), float(expected @ step)
+    if not 0 < foreseen / 5 < seen:
+        return last.curvature
+    return last.curvature + np.outer(fall, fall / seen) - np.outer(expected, expected / foreseen)
 
 
 def has_converged(
@@ -149,19 +155,21 @@ def contraction(objective: Objective, now: Proposal, last: Proposal | None) -> f
 
 
 def forecast(
-    objective: Objective, now: Proposal, ascent: Ascent, tol: float
+    objective: Objective, now: Proposal, final: Point | None, tol: float, thrifty: bool
 ) -> Callable[[Floats], Point | None]:
-    """What to work out at the next point. A wrong forecast costs a pass, never accuracy."""
+    """What to work out at the next point. A wrong forecast costs a pass, never accuracy.
+
+    Where passes are long, a `thrifty` ascent keeps its curvature for as long as that serves.
+    """
     exact = now.point.hessian is not None
-    pace = now.size / 3 if exact else now.pace if len(ascent.path) > 1 else 0.1
-    if not now.concave or max(pace, now.size) > SLOW:
+    pace = now.size / 3 if exact else now.pace if now.pace < math.inf else SLOW / 3
+    if not (objective.likelihood.is_whole and now.concave) or max(pace, now.size) > SLOW:
         return objective.with_hessian
-    if exact and not objective.hessian_pays:
-        return objective.with_score
-    is_last = now.size * pace < min(NEAR, tol / LEAST_LEFT)
-    if is_last and not _is_near(objective, ascent.final, now.point.z + now.step):
+    reuse = thrifty and not (exact and objective.hessian_pays)
+    is_last = now.size * pace < min(NEAR, tol / LEAST_LEFT if thrifty else tol)
+    if is_last and not (reuse and exact) and not _is_near(objective, final, now.point.z + now.step):
         return objective.with_information
-    return objective.with_hessian if exact else objective.with_score
+    return objective.with_score if reuse else objective.with_hessian
 
 
 def line_search(
