@@ -1,9 +1,9 @@
 /* The branch metric: what a sample costs on a branch of a trellis. The recursions know nothing
  * else of the channel or its noise. A lane holds one window of the record.
  *
- * Here a sample is real, and the noise white and Gaussian with one variance. Another noise changes
- * this file alone: an observation may hold two parts or earlier samples, and a branch its own
- * variance. */
+ * Here a sample is real, and the noise white and Gaussian with one variance. For another noise,
+ * an observation may hold two parts or earlier samples, and a branch its own variance; trellis.pyx
+ * then has to scale and load them. */
 #pragma once
 
 #include "vector.h"

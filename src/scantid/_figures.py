@@ -56,11 +56,6 @@ def band(axes: Axes, line: Line2D, low: Array, high: Array) -> None:
     axes.fill_between(line.get_xdata(), low, high, color=line.get_color(), alpha=0.2, linewidth=0)
 
 
-def name_ticks(axes: Axes, places: Array, names: list[str]) -> None:
-    """Label the x axis with names, shown as they are."""
-    axes.set_xticks(places, names, rotation=30, ha="right", parse_math=False, usetex=False)
-
-
 def legend(axes: Axes, names: list[str]) -> None:
     """Name the first few colours. The names are shown as they are, never as mathematics."""
     from matplotlib.lines import Line2D

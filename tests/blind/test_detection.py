@@ -143,3 +143,10 @@ def test_error_rate_sees_through_delay_mirror_and_swapped_rails(rng):
     assert blind.error_rate(np.select([sent == 0, sent == 1], [5, 1]), sent, lopsided) > 0.5
     with pytest.raises(ValueError, match="not a level"):
         blind.error_rate(sent / 3, sent, lopsided)
+
+
+def test_an_offset_is_not_blamed_on_anything_else(rng):
+    _, received, noise = reference.transmit(rng, PAM, linear, 3, 5000, 25)
+    with pytest.warns(scantid.FitWarning, match="gain and offset"):
+        found = blind.detect(received + 1000, PAM, linear, taps=3, noise_scale=noise)
+    assert list(found.checks) == ["wild"]

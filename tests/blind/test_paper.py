@@ -94,10 +94,19 @@ def test_the_network_is_the_least_squares_solution_of_equation_7(rng):
 def test_the_mixture_starts_from_all_experts_and_never_loses_likelihood():
     _, filters, priors = every_expert()
     first = e_step(priors, map(of_filter, filters), 0.5 / np.mean(TARGET**2), TARGET)[1]
-    network, history = me.train(TANGENTS, START, 30)
+    history = me.train(TANGENTS, START, 30)[1]
     assert history[0] == pytest.approx(first)
     assert np.diff(history).max() <= 0 and history[-1] < first - 10
-    assert np.abs(network - START).max() > 0.01
+
+
+def test_the_mixture_returns_the_network_of_its_fitted_experts():
+    slopes, filters, priors = (each[every_expert()[2] > 0] for each in every_expert())
+    mixture = me.Mixture(filters, priors, 0.5 / np.mean(TARGET**2))
+    shares = e_step(priors, map(of_filter, filters), mixture.sharpness, TARGET)[0]
+    fitted = me.m_step(TANGENTS, mixture, shares).filters
+    inner, outer = FORM.split(me.train(TANGENTS, START, 1)[0])
+    assert np.abs(fitted - filters).max() > 0.05
+    assert_allclose(outer[:, None] * inner[:, :2], np.linalg.lstsq(slopes, fitted)[0])
 
 
 def first_hierarchy():
@@ -142,10 +151,20 @@ def test_the_hierarchys_m_step_fits_equations_10_and_13_to_the_hidden_cumulants(
 
 def test_the_hierarchy_lowers_its_misfit_from_that_of_equation_15():
     state, _, units = first_hierarchy()
-    network, history = hme.train(TANGENTS, START, 30)
+    history = hme.train(TANGENTS, START, 30)[1]
     assert history[0] == pytest.approx(TANGENTS.measured.misfit(state.powers @ units))
     assert history[-1] < 0.2 * history[0]
-    assert np.abs(network - START).max() > 0.1
+
+
+def test_the_hierarchy_returns_the_network_of_its_two_steps():
+    state, _, units = first_hierarchy()
+    variances, noise = np.mean(units**2, axis=1), np.mean((TARGET - state.powers @ units) ** 2)
+    hidden = hme.e_step(units, state.powers, TARGET, noise, variances)
+    fitted = hme.m_step(TANGENTS, state._replace(sharpness=0.5 / variances), *hidden)
+    inner, outer = FORM.split(hme.train(TANGENTS, START, 1)[0])
+    assert np.abs(fitted.filters - INNER).max() > 0.05
+    assert_allclose(inner[:, :2], fitted.filters)
+    assert_allclose(outer**4, fitted.powers)
 
 
 def true_miss(parameters):

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from contextvars import copy_context
 from functools import cache, cached_property
+from importlib import import_module
 from typing import Any, TypeVar
 
 from scantid._arrays import as_count
@@ -17,16 +18,14 @@ Result = TypeVar("Result")
 
 def default_workers() -> int:
     """The CPUs that this process may really use, capped by ``OMP_NUM_THREADS``."""
-    setting = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
-    cap = int(setting) if setting.isdecimal() else 0
-    return min(_cpus(), cap or _cpus())
+    cpus = _cpus(frozenset(os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else ()))
+    cap = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+    return min(cpus, int(cap) or cpus) if cap.isdecimal() else cpus
 
 
 @cache
-def _cpus() -> int:
-    from loky import cpu_count
-
-    return int(cpu_count())
+def _cpus(affinity: frozenset[int]) -> int:
+    return int(import_module("loky").cpu_count())
 
 
 def _wait_for(name: str) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from scantid._errors import option
 from scantid._io.times import is_date, is_time, key
 
 Wanted = Sequence[str] | str | None  # several columns, or one signal
@@ -35,7 +36,7 @@ def _find(wanted: str | None, headers: Sequence[Sequence[str]], numeric: Sequenc
     if wanted is None:
         others = [k for k in numeric if not (is_time(names[k]) or is_date(names[k]))] or numeric
         if len(others) > 1:
-            raise ValueError(f"Choose a column with --column: {shown}.")
+            raise ValueError(f"Choose a column with {option('column')}: {shown}.")
         return others[0]
     for header in headers:
         for same in (str.strip, key):

@@ -6,7 +6,7 @@ import unicodedata
 import numpy as np
 
 from scantid._arrays import Array
-from scantid._errors import place
+from scantid._errors import option, place
 
 TIME = re.compile(
     r"((date|elapsed|relative|local|utc|unix)?[ _]?time(stamp)?"
@@ -52,7 +52,7 @@ def check_even(name: str, time: Array, *, passed_over: bool) -> None:
         return
     if least < 0 and key(name) in ("t", "temps") and 0.1 < np.mean(steps < 0) < 0.9:
         if passed_over:
-            raise ValueError(f"{name!r} is not the time, so choose a column with --column.")
+            raise ValueError(f"{name!r} is not the time, so choose with {option('column')}.")
         return  # T, say, is a temperature
     if is_date(name) and least >= 0 and not (known % DAY).any():
         return  # a day may hold any number of samples
@@ -68,5 +68,5 @@ def check_even(name: str, time: Array, *, passed_over: bool) -> None:
         f"The column {name!r} {cause}: it steps by {steps[odd]:.6g} at "
         f"{place(odd + 1 if rows is None else rows[odd + 1])}, and by {usual:.6g} typically. "
         "Samples must be evenly spaced and oldest first, which a logic analyser's list of "
-        "transitions is not. Resample or sort the record, or pass --ignore-time."
+        f"transitions is not. Resample or sort the record, or pass {option('ignore_time')}."
     )

@@ -1,7 +1,7 @@
 cdef extern from "scantid.h" nogil:
     enum:
         ST_PAD, ST_TILE, ST_CROSS_ROWS, ST_CROSS_COLUMNS, ST_CURVE_PIECES, ST_CURVE_TERMS
-        ST_PIECE, ST_MOST_PIECES, ST_BIN
+        ST_PIECE, ST_MOST_PIECES, ST_BIN, ST_STATISTICS
     ctypedef enum st_type:
         ST_F64, ST_F32, ST_I8, ST_U8, ST_I16, ST_U16, ST_I32, ST_I64
     ctypedef enum st_order:

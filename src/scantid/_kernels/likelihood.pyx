@@ -16,6 +16,8 @@ BITS, BELL_FLIPS, TABLE_FLIPS = ST_BITS, ST_BELL_FLIPS, ST_TABLE_FLIPS
 CODES, SQUARES = ST_CODES, ST_SQUARES
 HEAD_SIZE, BIN_COUNT = HEAD, BINS
 
+cdef double FAR = 1e50  # an index past which no chance changes
+
 
 cdef enum:
     PITCH = 2 * ST_TILE + 16
@@ -199,6 +201,7 @@ cdef class KernelLink:
         cdef st_link link = self.link
         cdef st_link_sums sums
         cdef st_rows rows
+        cdef bint wild
         if out.shape[0] != x.shape[0] or not 0 <= code < link.levels or (
                 flips is not None and flips.shape[0] != x.shape[0]):
             raise ValueError("expected a code, and an output and any flips for each index")
@@ -213,12 +216,15 @@ cdef class KernelLink:
                 tile[1][k] = code
             while done < x.shape[0]:
                 n = min(<Py_ssize_t>ST_TILE, x.shape[0] - done)
-                for k in range(n):  # past these, no chance changes; and NaN becomes one of them
-                    tile[0][k] = -1e50 if not x[done + k] > -1e50 else min(x[done + k], 1e50)
+                wild = kernels().load(tile[0], st_signal(<const char *>&x[done], 8, ST_F64), 0, n, 0)
+                wild |= kernels().censor(tile[0], FAR, n)
+                for k in range(n if wild else 0):
+                    tile[0][k] = FAR if x[done + k] > FAR else x[done + k] if x[done + k] > -FAR else -FAR
                 if rows.flips:
                     memcpy(tile[4], &flips[done], n * sizeof(double))
                 kernels().link(&link, ST_VALUE, &rows, padded(n), &sums)
-                for k in range(n):
+                memcpy(&out[done], tile[3], n * sizeof(double))
+                for k in range(n if wild else 0):
                     out[done + k] = tile[3][k] if x[done + k] == x[done + k] else x[done + k]
                 done += n
 

@@ -3,6 +3,7 @@ from collections.abc import Sequence
 from scantid._arrays import Array, Floats
 
 HEAD_SIZE: int
+STATISTICS: int
 MAP: int
 VITERBI: int
 INVERSE: int

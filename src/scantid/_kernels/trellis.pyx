@@ -15,7 +15,7 @@ cdef enum:
     HEAD = 4  # log-likelihood, wild samples, those not finite, and one more sum
     MOST_LANES = 16
 
-HEAD_SIZE = HEAD
+HEAD_SIZE, STATISTICS = HEAD, ST_STATISTICS
 MAP, VITERBI, INVERSE, FORECAST = range(4)
 cdef double WILD = 25
 
@@ -149,7 +149,7 @@ cdef class TrellisKernel:
         cdef Py_ssize_t lanes = 2 * kernels().lanes, steps = core + 2 * margin
         cdef Py_ssize_t branches = trellis.means.shape[1], levels = trellis.values.shape[0]
         cdef Py_ssize_t work = (kept + 4) * (trellis.states + 2) + levels
-        cdef Py_ssize_t vectors = steps + work + 4 * core + 2 * branches
+        cdef Py_ssize_t vectors = steps + work + 4 * core + ST_STATISTICS * branches
         memset(run, 0, sizeof(Run))
         run.memory = calloc(vectors * lanes + 2 * steps + 2 * branches + 2 * levels + 2 * MOST_LANES,
                             sizeof(float))
@@ -174,7 +174,7 @@ cdef class TrellisKernel:
         cdef Py_ssize_t row, first, b, lane, branches = trellis.means.shape[1]
         cdef float weight, residual
         cdef Run run
-        if sums.shape[1] != HEAD + 2 * branches or not (
+        if sums.shape[1] != HEAD + ST_STATISTICS * branches or not (
                 0 <= first_row <= trellis.means.shape[0] - sums.shape[0]):
             raise ValueError("the sums do not fit the trellis")
         self.open(&run, trellis, start, stop, core, margin, core)
@@ -188,13 +188,13 @@ cdef class TrellisKernel:
                 while first < stop:
                     load_windows(&run, first, stop, &sums[row, 0])
                     first += run.lanes * core
-                    memset(table, 0, 2 * branches * run.lanes * sizeof(float))
+                    memset(table, 0, ST_STATISTICS * branches * run.lanes * sizeof(float))
                     kernels().forward_backward(&run.trellis, &run.windows)
                     for b in range(branches):
                         weight = residual = 0
                         for lane in range(run.lanes):
-                            weight += table[2 * b * run.lanes + lane]
-                            residual += table[(2 * b + 1) * run.lanes + lane]
+                            weight += table[ST_STATISTICS * b * run.lanes + lane]
+                            residual += table[(ST_STATISTICS * b + 1) * run.lanes + lane]
                         sums[row, HEAD + b] += weight
                         sums[row, HEAD + branches + b] += residual / run.gain
                 sums[row, 0] += run.windows.log2_likelihood * log(2)

@@ -14,7 +14,7 @@ from scantid.blind._decisions import Decisions, preview
 from scantid.blind._model.windows import branches
 from scantid.blind._signal import as_received
 from scantid.blind._sources import Source, real_and_finite
-from scantid.blind._trellis.checks import check_decisions, check_residuals
+from scantid.blind._trellis.checks import check_channel
 from scantid.blind._trellis.passes import TrellisPass
 
 METHODS = {"map": kernel.MAP, "viterbi": kernel.VITERBI, "inverse": kernel.INVERSE}
@@ -86,7 +86,7 @@ def decisions(
         whole = TrellisPass(signal, source, taps, team)
         symbols, soft, wrong, wild = whole.decide(means, noise, METHODS[method])
         part = whole.subsample(max(2560, min(9 * whole.branches + 400, 1 << 14)), centre, scale)
-        of_residuals = check_residuals(part, (means - centre) / scale, noise / scale, steps=2)
-        checks = [*inherited, *check_decisions(whole, wrong, wild), *of_residuals]
+        standard = (means - centre) / scale, noise / scale
+        checks = [*inherited, *check_channel(part, *standard, (wrong, wild))]
     outputs = frozen(symbols), frozen(soft), wrong, preview(signal)
     return Decisions(*outputs, checks=verdict("The decisions are", checks))

@@ -109,7 +109,7 @@ def _first_trusted(
     """The likeliest candidate so far, once it passes its checks or there are no more."""
 
     def checked(found: Population) -> tuple[Population, list[Check]]:
-        return found, check_channel(search.parts[LARGE], found.tables[0], found.noises[0])
+        return found, list(check_channel(search.parts[LARGE], found.tables[0], found.noises[0]))
 
     best, checks = checked(next(candidates))
     while not all_pass(checks) and (found := next(candidates, None)):

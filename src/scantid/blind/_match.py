@@ -191,7 +191,7 @@ def _result(
         fitted = noise_alone(part, tables)
         likeliest = int(fitted.history[:, -1].argmin())
         best, noise = alike[likeliest], float(fitted.noises[likeliest])
-        checks = check_channel(part, tables[likeliest], noise)
+        checks += check_channel(part, tables[likeliest], noise)
     advice = "" if all_pass(checks) else "Refine it with identify(..., start=fit)."
     second = estimate(signal, 2, model.taps + BEYOND, workers=team.workers)
     checks += check_match(measured, misfits[best], second, model.taps)

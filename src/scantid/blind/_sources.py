@@ -74,9 +74,7 @@ class ContinuousSource:
 
     def __post_init__(self) -> None:
         if not all(hasattr(self.distribution, name) for name in ("stats", "ppf", "dist")):
-            raise TypeError(
-                "distribution must be a frozen scipy.stats distribution, such as stats.laplace()."
-            )
+            raise TypeError("distribution must be frozen, from scipy.stats, as stats.laplace() is.")
         if not np.isfinite(self._cumulants()).all():
             raise ValueError("distribution must have four finite moments.")
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from scantid._arrays import Floats
-from scantid._figures import GUIDE, Axes, band, draw_taps, legend, name_ticks
+from scantid._figures import GUIDE, Axes, band, draw_taps, legend
 from scantid.quantized._model.sensors import Sensor
 from scantid.quantized._passes.forward import chances_at
 
@@ -19,7 +19,7 @@ def impulse_response(
         axes.margins(y=0.25)
         legend(axes, names)
     if delay is None and len(places) <= 12:
-        name_ticks(axes, places, names)
+        axes.set_xticks(places, names, rotation=30, ha="right", parse_math=False, usetex=False)
 
 
 def frequency_response(axes: Axes, filters: Floats, cov: Floats) -> None:

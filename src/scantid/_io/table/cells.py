@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from scantid._arrays import Array
-from scantid._errors import place
+from scantid._errors import option, place
 from scantid._io.table.layout import BOOLEANS, MISSING
 from scantid._io.times import DAY
 
@@ -92,7 +92,7 @@ def _seconds(pieces: Sequence[pd.Series[Any]], name: str, decimal: str) -> Array
             return seconds
     raise ValueError(
         f"The column {name!r} holds {column[moments.isna()].iloc[0][:40]!r}, which is not read "
-        "as a time, so even sampling cannot be checked. Pass --ignore-time."
+        f"as a time, so even sampling cannot be checked. Pass {option('ignore_time')}."
     )
 
 

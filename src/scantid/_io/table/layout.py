@@ -5,6 +5,8 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
+from scantid._errors import option
+
 BOOLEANS = {"true": 1, "false": 0}
 MISSING = ["", "nan", "NaN", "NAN", "-nan", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None"]
 SPACES = " "
@@ -66,7 +68,7 @@ def find_layout(lines: list[str], decimal: str | None, skip: int | None) -> Tabl
     """Work out from a file's first lines what the user has not stated."""
     filled = [line for line in lines[skip:] if line.strip(' \t,;"') and not is_comment(line)]
     if not filled:
-        raise ValueError("The file is empty." if not skip else "No rows follow --skip-lines.")
+        raise ValueError("No rows follow the skipped lines." if skip else "The file is empty.")
     body = filled[len(filled) // 2 :][-200:]
     separator, mark = _separator(body, [*lines[: skip or 0], *filled[: -len(body)]], decimal)
     rows, is_number = [split(line, separator) for line in body], _NUMBER[mark].fullmatch
@@ -111,7 +113,7 @@ def _first_row(lines: list[str], layout: TableLayout) -> int:
             if headed and (any(numbers(lines[k])) or _DAMAGED.match(text)):
                 raise ValueError(
                     f"Line {k + 1} holds {text[:40]!r}, which is not a number. Correct it or, if "
-                    f"the rows start after it, pass --skip-lines {k + 1}."
+                    f"the rows start after it, pass {option('skip_lines')} {k + 1}."
                 )
             break
         first = k
@@ -121,7 +123,7 @@ def _first_row(lines: list[str], layout: TableLayout) -> int:
     if len(set(names)) > 1 and not any(numbers(lines[below])) and layout.text_in(lines[below]):
         raise ValueError(
             f"Line {below + 1}, {lines[below][:40]!r}, could be a header under a line of settings, "
-            f"or a damaged row. Pass --skip-lines {below + 1}, or correct it."
+            f"or a damaged row. Pass {option('skip_lines')} {below + 1}, or correct it."
         )
 
     top = split(lines[first], layout.separator)
@@ -134,7 +136,7 @@ def _first_row(lines: list[str], layout: TableLayout) -> int:
         if top == labels and fractions:
             raise ValueError(
                 f"Line {first + 1}, {lines[first][:40]!r}, could be pandas' default header or the "
-                f"first row. Pass --skip-lines {first + 1} or --skip-lines {first}."
+                f"first row. Pass {option('skip_lines')} {first + 1} or {first}."
             )
     return first
 
@@ -162,7 +164,7 @@ def _separator(body: list[str], top: list[str], decimal: str | None) -> tuple[st
         if header:
             raise ValueError(
                 f"Under {header[:40]!r}, {body[0][:40]!r} could be one number or two. Pass "
-                "--decimal , for one, or --decimal . for two."
+                f"{option('decimal')} , for one, or {option('decimal')} . for two."
             )
     choices = [(mark, point) for mark in separators for point in decimal or ".,"]
     if decimal == "," and '"' not in "".join(body):

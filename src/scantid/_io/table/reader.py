@@ -17,7 +17,7 @@ from charset_normalizer import from_bytes
 
 from scantid._arrays import Array
 from scantid._engine import Team
-from scantid._errors import warn
+from scantid._errors import option, warn
 from scantid._io.columns import Wanted, find_all
 from scantid._io.table.cells import as_numbers, as_times
 from scantid._io.table.layout import MISSING, SPACES, find_layout, is_comment, split
@@ -112,7 +112,7 @@ class Table:
         if may_be_grouped(self._cells(place, rows), layout.decimal, layout.separator):
             raise ValueError(
                 f"In the column {name!r}, {layout.decimal!r} could be a decimal mark or "
-                f"separate thousands. Pass --decimal {layout.decimal}, or save without separators."
+                f"separate thousands. Pass {option('decimal')} {layout.decimal}, or remove them."
             )
         gaps = [row - k for k, row in enumerate(self._empty) if row - k < len(values)]
         if found := summary_row(values, gaps[-1] if gaps else None):

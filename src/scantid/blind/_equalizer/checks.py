@@ -28,6 +28,8 @@ def check_lock(passes: EqualizerPass, symbols: Floats, heads: Floats) -> Iterato
     finding = f"The eye's opening is {eyes.min():.2f}."
     remedy = f"A lock needs {LEAST_EYE}. Check the alphabet, the carrier and the clock."
     yield judge("eye", eyes.min() >= LEAST_EYE, finding, remedy)
+    if not eyes.min() >= LEAST_EYE:  # the rest would only echo it
+        return
     finding = f"In the worst stretch of the record, the eye's opening is {parts.min():.2f}."
     remedy = "It closes there, as when the carrier, clock or channel drifts."
     yield judge("drift", np.all(parts >= eyes / 2 - 2 / np.sqrt(rows)), finding, remedy)

@@ -17,52 +17,54 @@ from scantid.blind._trellis.passes import TrellisPass
 MEMORY = 16  # outputs that are searched for what the channel leaves unexplained
 
 
-def check_channel(part: TrellisPass, means: Floats, noise: float) -> list[Check]:
-    """Every check of a fitted channel, on a standardised part of the record."""
-    wrong, wild = part.decide(means, noise, MAP)[2:]
-    checks = [*check_decisions(part, wrong, wild), *check_residuals(part, means, noise, 15)]
-    flat = wrong > 0.002 and _hides_levels(part, means, noise)
-    finding = f"The noise is {'far' if flat else 'not clearly'} flatter than a Gaussian."
-    remedy = "There may be more levels than stated, crosstalk or a coarse converter."
-    return [*checks, judge("flatness", not flat, finding, remedy)]
+def check_channel(
+    part: TrellisPass, means: Floats, noise: float, decided: tuple[float, float] | None = None
+) -> Iterator[Check]:
+    """The checks that a standardised part of the record allows.
 
-
-def check_decisions(decided: TrellisPass, wrong: float, wild: float) -> Iterator[Check]:
-    """Those of the shares of expected errors and of wild samples."""
+    A channel that was given, not fitted, gets a shorter test of its shape and none of flatness.
+    It has `decided` the record, with those shares of expected errors and of wild samples.
+    """
+    n, branches, source = len(part), part.branches, part.source
+    wrong, wild = decided or part.decide(means, noise, MAP)[2:]
     finding = f"{wild:.1%} of the samples lie far outside the channel's outputs."
-    remedy = "Check the record's gain and offset."
-    yield judge("wild", wild <= 0.01 + 1 / len(decided), finding, remedy)
+    yield (check := judge("wild", wild <= 0.01 + 1 / n, finding, "Check the gain and offset."))
+    if not check.passed:  # the rest would only echo it
+        return
     finding = f"{wrong:.1%} of the symbols are expected to be wrong."
     remedy = "The noise is too strong, or the channel is wrong."
-    yield judge("errors", wrong <= 0.4 * (1 - decided.source.probabilities.max()), finding, remedy)
-
-
-def check_residuals(part: TrellisPass, means: Floats, noise: float, steps: int) -> Iterator[Check]:
-    """Freeing the branch means for `steps` iterations shows a model of the wrong shape."""
-    n, branches, source = len(part), part.branches, part.source
+    yield judge("errors", wrong <= 0.4 * (1 - source.probabilities.max()), finding, remedy)
     weights = part.expect(means[None], np.array([noise])).weights[0]
     stray = max(1 - weights.sum() / n, 0)
     finding = f"{stray:.1%} of the samples lie far from every output, for this noise scale."
-    remedy = "The noise is stronger than that, or has heavy tails."
-    yield judge("strays", stray <= 0.01 + 4 / n, finding, remedy)
+    remedy = "The channel is wrong, or the noise is stronger or has heavy tails."
+    yield (check := judge("strays", stray <= 0.01 + 4 / n, finding, remedy))
+    if not check.passed:
+        return
     heights, forecasts = part.decide(means, noise, FORECAST)[:2]
     shortfall = (np.median(heights) - heights.min()) / part.core
     finding = f"The worst stretch of the record fits {shortfall:.2f} nats a symbol worse than most."
     remedy = "The channel changes; fit the stretches apart."
     yield judge("drift", shortfall <= 0.4 + 100 / part.core, finding, remedy)
-    gain = max(_unexplained(part, forecasts, np.abs(means).max() + 4 * noise), 0)
-    finding = f"Earlier outputs predict the channel's errors by {gain:.3f} nats a symbol."
-    yield judge("memory", gain <= 0.005, finding, "Try more taps.")
+    if (gain := _unexplained(part, forecasts, np.abs(means).max() + 4 * noise)) is not None:
+        finding = f"Earlier outputs predict the channel's errors by {gain:.3f} nats a symbol."
+        yield judge("memory", gain <= 0.005, finding, "Try more taps.")
     counts = weights.reshape(len(source.levels), -1).sum(axis=1) + 1e-12
     shares = counts / counts.sum()
     divergence = shares @ np.log(shares / source.probabilities)
     yield check_levels(divergence <= 0.01 + 2 * len(shares) / n, shares - source.probabilities)
     if n >= 8 * branches + 200:  # fewer samples would be overfitted
-        history = free_tables(part, means[None], np.array([noise]), steps + 1).history[0]
+        history = free_tables(part, means[None], np.array([noise]), 3 if decided else 16).history[0]
         chance = -math.log1p(-(branches + 4 * math.sqrt(2 * branches)) / n) / 2
         gain = max(history[0] - history[-1] - chance, 0)
         finding = f"Another channel or noise level fits better by {gain:.3f} nats a symbol."
-        yield judge("shape", gain <= 0.012, finding, "Try a richer model, such as a Network.")
+        remedy = "Check noise_scale too." if decided else "Try a richer model, such as a Network."
+        yield judge("shape", gain <= 0.012, finding, remedy)
+    if wrong > 0.002 and not decided:
+        flat = _hides_levels(part, means, noise)
+        finding = f"The noise is {'far' if flat else 'not clearly'} flatter than a Gaussian."
+        remedy = "There may be more levels than stated, crosstalk or a coarse converter."
+        yield judge("flatness", not flat, finding, remedy)
 
 
 def _hides_levels(part: TrellisPass, means: Floats, noise: float) -> bool:
@@ -84,12 +86,12 @@ def _hides_levels(part: TrellisPass, means: Floats, noise: float) -> bool:
     return kurtosis(part) < expected * (0.95 - 8 / math.sqrt(len(part)))
 
 
-def _unexplained(part: TrellisPass, forecasts: Floats, reach: float) -> float:
+def _unexplained(part: TrellisPass, forecasts: Floats, reach: float) -> float | None:
     """The nats beyond chance gained by regressing forecast errors on outputs and their squares."""
     memory = min(MEMORY, part.core // 4)
     rows = len(part) // part.core * (part.core - 2 * memory)
     if rows < 20 * memory or not memory:
-        return 0.0
+        return None
     y = part.samples.clip(-reach, reach).reshape(-1, part.core)
     errors = y - forecasts.reshape(y.shape)
     # A window's first forecasts lack a past, so they are left out.
@@ -102,4 +104,4 @@ def _unexplained(part: TrellisPass, forecasts: Floats, reach: float) -> float:
     gram = flat @ flat.T
     explained = float(gram[-1, :-1] @ definite(gram[:-1, :-1]).solve(gram[-1, :-1]))
     explained /= float(gram[-1, -1]) + 1e-300
-    return -math.log(max(1 - explained, 1e-9)) / 2 - (memory + 3 * math.sqrt(memory)) / rows
+    return max(-math.log(max(1 - explained, 1e-9)) / 2 - (memory + 3 * memory**0.5) / rows, 0)

@@ -66,7 +66,7 @@ class TrellisPass:
     def expect(self, means: Floats, noises: Floats) -> Expectation:
         """The E step for each row of branch means. The threads share the rows of a short record."""
         trellis, core, margin = self._trellis(means, noises), self.core, self.margin
-        size, every = kernel.HEAD_SIZE + 2 * self.branches, slice(0, len(means))
+        size, every = kernel.HEAD_SIZE + kernel.STATISTICS * self.branches, slice(0, len(means))
 
         def task(opened: kernel.TrellisKernel, block: Integers, rows: slice = every) -> Floats:
             sums = np.zeros((rows.stop - rows.start, size))
@@ -79,7 +79,7 @@ class TrellisPass:
             groups = share(len(means), self._cost * len(self))
             sums = np.vstack(self._team.map(partial(task, opened, self._rows.runs), groups))
         self._check(sums[0])
-        table = sums[:, kernel.HEAD_SIZE :].reshape(len(means), 2, -1)
+        table = sums[:, kernel.HEAD_SIZE :].reshape(len(means), -1, self.branches)
         return Expectation(sums[:, LOGLIK], sums[:, OWN], table[:, 0], table[:, 1])
 
     def decide(
