@@ -162,7 +162,8 @@ def forecast(
     Where passes are long, a `thrifty` ascent keeps its curvature for as long as that serves.
     """
     exact = now.point.hessian is not None
-    pace = now.size / 3 if exact else now.pace if now.pace < math.inf else SLOW / 3
+    first = min(3 * now.size, SLOW / 3)  # a subsample's curvature errs much as its maximum does
+    pace = now.size / 3 if exact else now.pace if now.pace < math.inf else first
     if not (objective.likelihood.is_whole and now.concave) or max(pace, now.size) > SLOW:
         return objective.with_hessian
     reuse = thrifty and not (exact and objective.hessian_pays)
