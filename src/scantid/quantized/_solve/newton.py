@@ -162,7 +162,8 @@ def forecast(
     Where passes are long, a `thrifty` ascent keeps its curvature for as long as that serves.
     """
     exact = now.point.hessian is not None
-    first = min(3 * now.size, SLOW / 3)  # a subsample's curvature errs much as its maximum does
+    # A subsample's curvature errs about as much as its maximum does, bar that of a rate.
+    first = SLOW / 3 if objective.coordinates.link.rates else min(3 * now.size, SLOW / 3)
     pace = now.size / 3 if exact else now.pace if now.pace < math.inf else first
     if not (objective.likelihood.is_whole and now.concave) or max(pace, now.size) > SLOW:
         return objective.with_hessian
