@@ -146,14 +146,19 @@ def test_a_huge_offset_costs_no_digits(rng, offset, order, max_lag):
     "options", [{}, {"segment": 100, "overlap": 0.5}, {"segment": 8000, "overlap": 0.5}]
 )
 @pytest.mark.parametrize(("order", "is_complex"), [(2, False), (3, False), (4, False), (4, True)])
-def test_standard_errors_match_the_spread_over_records(rng, order, is_complex, options):
+def test_standard_errors_match_the_errors_over_records(rng, order, is_complex, options):
     records = (
         rng.uniform(size=20_000) ** 2 + (1j * rng.uniform(size=20_000) if is_complex else 0)
         for _ in range(150)
     )
     found = [cumulants.estimate(x, order, 2, **options) for x in records]
     claimed = np.sqrt(np.mean([each.stderr**2 for each in found], axis=0))
-    assert_allclose(claimed, np.std([each.values for each in found], axis=0), rtol=0.25)
+    x = np.linspace(0, 1, 10**5) ** 2
+    second, third, fourth = (np.mean((x - x.mean()) ** k) for k in (2, 3, 4))
+    of_input = [second, third, fourth - 3 * second**2 - is_complex / 120][order - 2]
+    truth = of_input * ~found[0].lags.any(axis=1)
+    errors = np.abs([each.values - truth for each in found])
+    assert_allclose(claimed, np.sqrt(np.mean(errors**2, axis=0)), rtol=0.25)
 
 
 @pytest.mark.parametrize("order", [2, 3, 4])

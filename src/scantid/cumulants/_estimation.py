@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,6 +15,7 @@ from scantid.cumulants._passes import MomentPass
 from scantid.cumulants._result import Cumulants
 
 LONG_SEGMENT = 2e6  # nanoseconds of work, from which a segment is a record of its own
+ENDS = 10  # the variance of an estimate over that of the measured bias, about
 
 
 def estimate(
@@ -38,7 +40,8 @@ def estimate(
         The longest span of the lags with 0.
     segment : int, optional
         Average the cumulants of segments of this length, each less its own mean. A shorter tail
-        is left out. Short segments bias order 4, so the default is the whole record.
+        is left out. Short segments bias the estimates, so the default is the whole record. The
+        standard errors count that bias, which takes a second pass.
     overlap : float
         The share of a segment that the next one repeats, from 0 to below 1.
     unbiased : bool
@@ -71,25 +74,49 @@ def estimate(
         raise ValueError(f"overlap is a share of a segment, from 0 to below 1; got {overlap}.")
     if overlap and segment is None:
         raise ValueError("overlap needs a segment length.")
-    step = max(1, length - math.floor(overlap * length + 1e-9))
-    count = 1 + (len(signal) - length) // step
-
+    step, count = _steps(len(signal), length, overlap)
+    used = (count - 1) * step + length
     with Team(workers, progress) as team:
         passes = MomentPass(signal, "x", region, team)
-        if count >= 8 and length * passes.cost < LONG_SEGMENT and length < 1 << 19:
-            batches = passes.segments(count, length, step)
-            values, spread = batches.cumulants(team, unbiased=unbiased)
-            whole, part = (_variance(n, step / length) for n in (count, batches.shares[0] * count))
-            stderr = spread * math.sqrt(whole / (part - whole))
-        else:
-            values, stderr = np.zeros(1), np.zeros(1)
-            for start in range(0, count * step, step):
-                batches = passes.whole(start, start + length, passes.mean(start, start + length))
-                own, spread = batches.cumulants(team, unbiased=unbiased)
-                error = spread / math.sqrt(len(batches.shares) - 1 or math.nan)
-                values, stderr = values + own / count, np.hypot(stderr, error)
-            stderr *= math.sqrt(_variance(count, step / length) / count)
-    return _result(region, values, stderr, (count - 1) * step + length)
+        by_segments = partial(_by_segments, passes, team, overlap=overlap, unbiased=unbiased)
+        values, stderr = by_segments(used, length)
+        # Halves mix no two segments, but must stay long beside the lags.
+        other = length // 2 if length >= 12 * (region.max_lag + 1) else min(8 * length, used)
+        if count > 1:
+            # The bias falls as 1 / length, so a second length shows it (Quenouille). The two differ
+            # only at the segments' ends, so with long ones a part of the record will do.
+            part = length * max(math.ceil(used / length * ENDS * (region.max_lag + 4) / length), 8)
+            part, first = (
+                (part, by_segments(part, length)[0]) if 3 * part < used else (used, values)
+            )
+            gap = by_segments(part, other)[0] - first
+            stderr = np.hypot(stderr, np.abs(gap * other / (length - other)))
+    return _result(region, values, stderr, used)
+
+
+def _steps(samples: int, length: int, overlap: float) -> tuple[int, int]:
+    """The distance from one segment to the next, and how many there are."""
+    step = max(1, length - math.floor(overlap * length + 1e-9))
+    return step, 1 + (samples - length) // step
+
+
+def _by_segments(
+    passes: MomentPass, team: Team, samples: int, length: int, overlap: float, unbiased: bool
+) -> tuple[Array, Floats]:
+    """The mean of the segments' cumulants, and its sampling error."""
+    step, count = _steps(samples, length, overlap)
+    if count >= 8 and length * passes.cost < LONG_SEGMENT and length < 1 << 19:
+        batches = passes.segments(count, length, step)
+        values, spread = batches.cumulants(team, unbiased=unbiased)
+        whole, part = (_variance(n, step / length) for n in (count, batches.shares[0] * count))
+        return values, spread * math.sqrt(whole / (part - whole))
+    values, stderr = np.zeros(1), np.zeros(1)
+    for start in range(0, count * step, step):
+        batches = passes.whole(start, start + length, passes.mean(start, start + length))
+        own, spread = batches.cumulants(team, unbiased=unbiased)
+        error = spread / math.sqrt(len(batches.shares) - 1 or math.nan)
+        values, stderr = values + own / count, np.hypot(stderr, error)
+    return values, stderr * math.sqrt(_variance(count, step / length) / count)
 
 
 def of_fir(

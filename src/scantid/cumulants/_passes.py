@@ -9,6 +9,7 @@ from typing import NoReturn
 import numpy as np
 
 from scantid._arrays import Array, Floats, Integers
+from scantid._containers import in_memory
 from scantid._engine import (
     VECTOR,
     Record,
@@ -81,7 +82,7 @@ class MomentPass:
 
     def mean(self, start: int, stop: int) -> Centre:
         """The mean, as the first sample and the rest."""
-        reference, parts = complex(np.asarray(self._x[start])), list[complex]()
+        reference, parts = complex(in_memory(self._x[start])), list[complex]()
         blocks = plan(one_run(start, stop), 0.3)
         self._rows.run(lambda signal, runs: signal.total(runs, reference), blocks, parts.append)
         return reference, sum(parts) / (stop - start)
