@@ -149,6 +149,14 @@ int KERNEL(censor)(double *samples, double limit, ptrdiff_t n)
     return any(some);
 }
 
+void KERNEL(clip)(double *out, const double *in, double factor, double limit, ptrdiff_t n)
+{
+    for (ptrdiff_t i = 0; i < n; i += LANES) {
+        vec x = factor * load(in + i);
+        store(out + i, only(x == x, smaller(larger(x, splat(-limit)), splat(limit))));
+    }
+}
+
 int KERNEL(scrub)(double *samples, ptrdiff_t taps, double *weight, double *spare, ptrdiff_t n)
 {
     mask infinite = {0};

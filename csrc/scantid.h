@@ -140,6 +140,8 @@ enum { ST_STATISTICS = 2 }; /* of each branch, in the table of `st_windows` */
        ptrdiff_t first, ptrdiff_t n, ptrdiff_t length, const double *centres))                   \
     /* Turn samples beyond `limit` into NaN. Returns 1 if there were any. */                     \
     X(int, censor, (double *samples, double limit, ptrdiff_t n))                                 \
+    /* out = factor * in, held within +-limit, and 0 for NaN. */                                 \
+    X(void, clip, (double *out, const double *in, double factor, double limit, ptrdiff_t n))     \
     /* Zero what is not finite among n + taps - 1 samples, and the weight of each row that */    \
     /* sees it. Returns 1 if there was an infinity. */                                           \
     X(int, scrub, (double *samples, ptrdiff_t taps, double *weight, double *spare, ptrdiff_t n)) \

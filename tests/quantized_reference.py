@@ -57,7 +57,7 @@ def _product(f, g):
 
 def chances(output, sensor):
     """Shape (3, N, codes): each code's chance, and its two derivatives in the output."""
-    scale = sensor.noise_scale
+    scale, output = sensor.noise_scale, output + (sensor.offset or 0)
     mirror = np.array([1, -1, 1])[:, None]
     if isinstance(sensor, qz.Quantizer):
         bounds = [-1e9, *sensor.edges, 1e9]

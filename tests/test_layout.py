@@ -22,7 +22,7 @@ LAYERS = [
     ["_kernels", "kernels"],
     ["_checks", "_figures", "_linalg"],
     ["_arrays"],
-    ["_errors"],
+    ["_errors", "_containers"],
 ]
 
 

@@ -35,7 +35,8 @@ def fitted(true, asked=None):
 
 RESULTS = {
     "comparator": lambda: fitted(
-        qz.Comparator("above", 1.0, 1.0, 0.0), qz.Comparator("above", 1.0, flips=qz.Asymmetric(0.0))
+        qz.Comparator("above", 1.0, 1.0, 0.0),
+        qz.Comparator("above", 1.0, flips=qz.Asymmetric(0.0), offset=0),
     ),
     "per-sample": lambda: fitted(
         qz.Comparator("below", np.where(U > 0.99, np.nan, np.roll(U, 9)), 1.0, U**2 / 9)
@@ -90,9 +91,11 @@ def test_files_of_format_1_open_and_work(name):
         stored = json.loads((SAVED / f"{name}.json").read_text())["result"]["trusted"]
         assert [check.passed for check in old.checks.values()] == [old.trusted] == [stored]
     if isinstance(old, qz.Fit):
-        assert_allclose(
-            old.predict_proba(lags(U, 2)), result(name).predict_proba(lags(U, 2)), atol=0.2
-        )
+        given = {"threshold": 0.3, "flips": 0.1} if name == "per-sample" else {}
+        chances = [each.predict_proba(lags(U, 2), **given) for each in (old, result(name))]
+        assert_allclose(*chances, atol=0.2)
+        assert (old.trusted, old.checks, old.sensor.offset) == (None, {}, 0)
+        assert "not checked" in old.summary() and len(old.plot().axes) == 3
     elif name == "continuous":
         assert_allclose(old.channel.weights, [1, 0.3], atol=0.03)
     elif name == "equalized":
@@ -148,7 +151,8 @@ def closed_figures():
 def test_every_result_draws_data_in_each_panel(name):
     figure = result(name).plot()
     figure.draw_without_rendering()
-    assert [axes.has_data() for axes in figure.axes] == [True] * (2 if name == "equalized" else 3)
+    panels = {qz.Fit: 5, blind.ChannelFit: 3, blind.Equalized: 2}[type(result(name))]
+    assert [axes.has_data() for axes in figure.axes] == [True] * panels
 
 
 def test_the_cumulant_picture_shows_the_slices():
@@ -159,6 +163,7 @@ def test_the_cumulant_picture_shows_the_slices():
     )
 
 
+@pytest.mark.filterwarnings("ignore:.*Freeing flips")
 def test_the_sensor_panel_shows_a_wrong_model(rng):
     u, true = rng.normal(size=50_000), qz.Comparator("below", 0.5, 1.0, 0.1)
     bits = qz.simulate(u, [3], true, rng=rng)
@@ -170,9 +175,12 @@ def test_the_sensor_panel_shows_a_wrong_model(rng):
 def test_a_name_in_a_picture_stays_text(rng):
     names = [r"$\broken{$", "_hidden"]
     inputs = lags(pd.DataFrame(rng.normal(size=(500, 2)), columns=names), 2)
-    figure = qz.fit(inputs, rng.integers(0, 2, 500), qz.Comparator("above", flips=0.0)).plot()
+    figure = qz.fit(
+        inputs, inputs @ np.ones(4) > rng.normal(size=500), qz.Comparator("above", flips=0.0)
+    ).plot()
     figure.draw_without_rendering()
-    assert [text.get_text() for text in figure.axes[0].get_legend().get_texts()] == names
+    for axes in (figure.axes[0], figure.axes[3]):
+        assert [text.get_text() for text in axes.get_legend().get_texts()] == names
 
 
 def test_a_command_saves_and_draws(tmp_path, capsys):

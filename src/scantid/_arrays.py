@@ -2,13 +2,13 @@
 
 import math
 import numbers
-import sys
 from collections.abc import Collection
-from typing import Any, TypeAlias, cast
+from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
+from scantid._containers import in_memory, is_instance
 from scantid._errors import option
 
 Array: TypeAlias = NDArray[Any]
@@ -16,32 +16,16 @@ Floats: TypeAlias = NDArray[np.float64]
 Integers: TypeAlias = NDArray[np.int64]
 Rng: TypeAlias = "np.random.Generator"  # as text, since numpy.random is slow to import
 Seed: TypeAlias = "int | Rng | None"
-
-
-def is_instance(value: object, module: str, name: str) -> bool:
-    """`isinstance` that does not import `module`."""
-    return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
-
-
-def _unmasked(masked: Any) -> Array:
-    return np.asarray(np.ma.filled(masked.astype(np.result_type(masked.dtype, np.float32)), np.nan))
+Frozen = TypeVar("Frozen")
 
 
 def as_array(value: Any, name: str, *, complex_ok: bool = False) -> Array:
-    """An array of numbers. Masked and missing entries become NaN."""
-    if is_instance(value, "numpy.ma", "MaskedArray") and np.ma.is_masked(value):
-        value = _unmasked(value)
+    """An array of numbers, or a Dask array of them. Masked and missing entries become NaN."""
     try:
-        if is_instance(value, "pandas", "Series") and not isinstance(value.dtype, np.dtype):
-            value = value.to_numpy(np.float64, na_value=np.nan)
-        array: Any = value if is_instance(value, "dask.array", "Array") else np.asarray(value)
-        if not isinstance(array, np.ndarray) and np.isnan(array.shape).any():
+        lazy = is_instance(value, "dask.array", "Array")
+        array: Any = value if lazy and value.dtype.kind != "O" else in_memory(value)
+        if lazy and np.isnan(array.shape).any():
             array = array.copy().compute_chunk_sizes()
-        if is_instance(getattr(array, "_meta", None), "numpy.ma", "MaskedArray"):
-            kind = np.result_type(array.dtype, np.float32)
-            array = array.map_blocks(_unmasked, meta=np.empty((0,) * array.ndim, kind))
-        if array.dtype.kind == "O":
-            array = array.astype(np.float64)
     except (TypeError, ValueError) as error:
         raise TypeError(f"{name} must be an array of numbers: {error}.") from None
     if array.dtype.kind not in ("biufc" if complex_ok else "biuf"):
@@ -62,7 +46,7 @@ def as_vector(value: Any, name: str, *, complex_ok: bool = False) -> Array:
 
 def as_finite_vector(value: Any, name: str, length: int | None = None) -> Floats:
     """A private copy of a short vector of finite numbers."""
-    vector = as_vector(np.atleast_1d(value), name).astype(np.float64)
+    vector = in_memory(as_vector(value if np.ndim(value) else [value], name)).astype(np.float64)
     if length is not None and len(vector) != length:
         raise ValueError(f"{name} needs {length} entries, but has {len(vector)}.")
     if not np.isfinite(vector).all():
@@ -117,6 +101,13 @@ def check_choice(value: object, name: str, choices: Collection[str]) -> None:
 def set_fields(instance: object, **values: object) -> None:
     """Fill in a frozen dataclass."""
     vars(instance).update(values)
+
+
+def with_fields(instance: Frozen, **values: object) -> Frozen:
+    """A copy of a frozen dataclass with other values, which are not checked again."""
+    other = object.__new__(type(instance))
+    vars(other).update(vars(instance), **values)
+    return other
 
 
 def frozen(array: Array) -> Array:

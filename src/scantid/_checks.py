@@ -43,21 +43,24 @@ def verdict(subject: str, checks: Iterable[Check], advice: str = "") -> dict[str
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Checked:
-    """A result with its `checks`. It is `trusted` if they all passed."""
+    """A result with its `checks`. It is `trusted` if they all passed; with none, that is None."""
 
     checks: dict[str, Check]
-    trusted: bool = field(init=False)
+    trusted: bool | None = field(init=False)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "trusted", all_pass(self.checks.values()))
+        object.__setattr__(self, "trusted", all_pass(self.checks.values()) if self.checks else None)
 
     def _inherited(self, name: str) -> Check:
         """The verdict, as one check of a result that builds on this one."""
-        return Check(name, self.trusted, f"The {name} was {'' if self.trusted else 'not '}trusted.")
+        return Check(
+            name, bool(self.trusted), f"The {name} was {'' if self.trusted else 'not '}trusted."
+        )
 
     def _verdict_lines(self) -> list[str]:
         """For a summary: the verdict, then each failure, then the names of the rest."""
-        checks = self.checks.values()
+        if not (checks := self.checks.values()):
+            return [f"{'trusted':<21}not checked"]
         lines = [f"{'trusted':<21}{'yes' if self.trusted else 'NO'}"]
         failed = [each for each in checks if not each.passed]
         lines += [f"{'failed: ' + each.name:<21}{each.message}" for each in failed]

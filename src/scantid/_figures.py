@@ -17,23 +17,27 @@ __all__ = ["Axes", "Figure"]
 
 COLOURS = ("#1f5fa8", "#d1611a", "#2f8f5b", "#8a4fa8", "#a8342f", "#5f6b73", "#b8960c", "#17a2b8")
 GUIDE: dict[str, Any] = {"color": "0.55", "linewidth": 0.8, "zorder": 1}
+BAND: dict[str, Any] = {"color": "0.5", "alpha": 0.2, "linewidth": 0}  # of what chance gives
 
 
 def panels(*labels: tuple[str, str, str]) -> tuple[Figure, list[Axes]]:
-    """A row of axes, from the title, x label and y label of each."""
+    """Axes, from the title, x label and y label of each. Past the third they form a second row."""
     try:
         from matplotlib import pyplot
     except ImportError:
         raise ImportError("Pictures need matplotlib, which is scantid's plot extra.") from None
-    count, size = len(labels), (max(4 * len(labels), 6), 3.5)
-    figure, grid = pyplot.subplots(1, count, figsize=size, squeeze=False, layout="constrained")
-    for axes, (title, x, y) in zip(grid[0], labels, strict=True):
+    counts = [count for count in (min(len(labels), 3), len(labels) - 3) if count > 0]
+    figure = pyplot.figure(figsize=(max(4 * counts[0], 6), 3.5 * len(counts)), layout="constrained")
+    rows = figure.add_gridspec(len(counts), 1)
+    grid = [rows[row].subgridspec(1, count) for row, count in enumerate(counts)]
+    every = [figure.add_subplot(cells[k]) for cells in grid for k in range(cells.ncols)]
+    for axes, (title, x, y) in zip(every, labels, strict=True):
         axes.set_title(title, loc="left", fontsize=11)
         axes.set(xlabel=x, ylabel=y, axisbelow=True)
         axes.set_prop_cycle(color=COLOURS)
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(color="0.92")
-    return figure, list(grid[0])
+    return figure, every
 
 
 def draw_taps(axes: Axes, places: Array, taps: Floats, errors: Floats | None = None) -> None:

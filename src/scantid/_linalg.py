@@ -27,13 +27,18 @@ class Cholesky:
         self.matrix = matrix
         self.root: Floats
         self.root, failure = _lapack().dpotrf(matrix)
-        pivots = [0.0] if failure else (self.root.diagonal() ** 2 / matrix.diagonal()).tolist()
-        self.pivot = min(pivots)
+        pairs = zip(self.root.diagonal().tolist(), matrix.diagonal().tolist(), strict=True)
+        self.pivot = 0.0 if failure else min([root * root / entry for root, entry in pairs])
         self.definite = self.pivot > LEAST_PIVOT
 
     def solve(self, right: Floats) -> Floats:
         """The inverse times `right`."""
         solution: Floats = _lapack().dpotrs(self.root, right)[0]
+        return solution
+
+    def whiten(self, rows: Floats) -> Floats:
+        """Each row times the inverse of the upper factor."""
+        solution: Floats = _lapack().dtrtrs(self.root, rows.T, 0, 1)[0].T
         return solution
 
     def whitener(self) -> Floats:
@@ -67,6 +72,13 @@ def definite(matrix: Floats) -> Cholesky:
     """The matrix itself if it is positive definite, and otherwise made so."""
     model = Cholesky(matrix)
     return model if model.definite else made_definite(matrix)
+
+
+def factor(matrix: Floats) -> Cholesky:
+    """That of a Gram matrix whose columns may repeat one another, or be empty."""
+    lifted = matrix.copy()
+    lifted.ravel()[:: len(matrix) + 1] = matrix.diagonal() * (1 + 1e-9) + 1e-200
+    return definite(lifted)
 
 
 def rank(gram: Floats) -> int:

@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from scantid import quantized as qz
 from scantid._arrays import Array, Floats, as_finite_vector, as_number
+from scantid.quantized._fit import unchecked
 from scantid.quantized._passes.forward import chances_at
 
 __all__ = ["FlipProbitClassifier"]
@@ -76,12 +77,11 @@ class FlipProbitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
             raise ValueError(f"flips must be below 0.5, not {self.flips}.")
 
         scaler = StandardScaler().fit(rows, sample_weight=weights)
-        sensor, prior = qz.Comparator("above", flips=self.flips), qz.Ridge(self.prior_scale)
-        fit = qz.fit(scaler.transform(rows), bits, sensor, weights=weights, prior=prior)
-        assert isinstance(fit.sensor, qz.Comparator)
-        self.coef_ = fit.theta[None] / scaler.scale_
-        self.intercept_ = -fit.sensor.threshold - self.coef_ @ scaler.mean_
-        self.flips_ = fit.sensor.flips
+        sensor = qz.Comparator("above", flips=qz.Symmetric() if self.flips is None else self.flips)
+        found = unchecked(scaler.transform(rows), bits, sensor, weights, qz.Ridge(self.prior_scale))
+        self.coef_ = found.path[-1:] / scaler.scale_
+        self.intercept_ = -found.values["threshold"] - self.coef_ @ scaler.mean_
+        self.flips_ = found.values.get("flips", self.flips)
         return self
 
     def decision_function(self, X: ArrayLike) -> Floats:

@@ -1,5 +1,6 @@
 import dataclasses
 import json
+import warnings
 
 import numpy as np
 import pytest
@@ -56,6 +57,15 @@ OPTIONS = {
     BOTH: api,
     ABOVE: above,
     f"{ABOVE} --threshold 0.5": lambda: above(0.5),
+    f"{ABOVE} --threshold 0.7 --offset 0.2": lambda: above(0.7, offset=0.2),
+    f"{ABOVE} --noise-scale 0.6 --hysteresis 0.1": lambda: above(None, 0.6, hysteresis=0.1),
+    f"{ABOVE} --symmetric": lambda: above(flips=qz.Symmetric()),
+    f"{BOTH} --cov sandwich": lambda: api(cov="sandwich"),
+    f"{BOTH} --feedback": lambda: api(regressors=lags(U, 3, feedback=True)),
+    f"{BOTH} --delay -1": lambda: api(regressors=lags(U, 3, delay=-1)),
+    "--input u --output code --taps 3 --edges -1,0,1 --offset 0.3": lambda: api(
+        qz.Quantizer([-1, 0, 1], offset=0.3), readings=COLUMNS["code"]
+    ),
     f"{ABOVE} --threshold-column level --flips 0.1": lambda: above(COLUMNS["level"], flips=0.1),
     f"{ABOVE} --flips-column rate": lambda: above(flips=COLUMNS["rate"]),
     f"{ABOVE} --noise logistic": lambda: above(noise="logistic"),
@@ -87,8 +97,11 @@ OPTIONS = {
 @pytest.mark.parametrize("options", OPTIONS)
 def test_each_option_gives_what_the_api_gives(run, options):
     status, out, err = run(f"{options} --json")
-    assert (status, err) == (0, "")
-    found, expected = json.loads(out), OPTIONS[options]()
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        found, expected = json.loads(out), OPTIONS[options]()
+    assert (status, err.count("\n")) == (0 if expected.trusted else 3, len(caught))
+    verdicts = {name: check.passed for name, check in expected.checks.items()}
+    assert {name: check["passed"] for name, check in found["checks"].items()} == verdicts
     assert list(found) == [field.name for field in dataclasses.fields(qz.Fit)]
     for name in ("theta", "stderr", "loglik", "n_samples", "delay"):
         assert_allclose(found[name], getattr(expected, name), rtol=1e-8, err_msg=name)
@@ -117,7 +130,10 @@ def test_an_unconverged_fit_is_printed_with_a_warning_and_status_3(run):
         (f"{BOTH} --noise-scale -1", "--noise-scale must be positive"),
         (f"{BOTH} --taps auto --ridge 1", "--taps auto takes no prior"),
         (f"{SYSTEM} --edges 0,1 --threshold 1", "--edges takes no threshold"),
-        (f"{SYSTEM} --one-means below --threshold 0.5", "--one-means is the wrong way round"),
+        (
+            f"{SYSTEM} --one-means below --threshold 0.5 --offset 0",
+            "--one-means is the wrong way round",
+        ),
         (f"{ABOVE} --output clean --threshold 0 --flips 0", "--ball"),
     ],
 )

@@ -5,7 +5,7 @@ import pytest
 import quantized_reference as ref
 from numpy.testing import assert_allclose, assert_array_equal
 from quantized_reference import THETA
-from scipy import optimize, signal
+from scipy import optimize, signal, stats
 
 from scantid import FitWarning, lags
 from scantid import quantized as qz
@@ -16,9 +16,14 @@ EDGES = [-1.0, 0.2, 1.0]
 
 
 def comparator(**stated):
-    def build(threshold=None, noise_scale=None, flips=None, **rates):
+    def build(threshold=None, noise_scale=None, flips=None, offset=None, **rates):
         flips = qz.Asymmetric(**rates) if rates else flips
-        fields = {"threshold": threshold, "noise_scale": noise_scale, "flips": flips}
+        fields = {
+            "threshold": threshold,
+            "noise_scale": noise_scale,
+            "flips": flips,
+            "offset": offset,
+        }
         return qz.Comparator(**{"one_means": "above", **fields, **stated})
 
     return build
@@ -32,12 +37,20 @@ CASES = {
     "curve": (comparator(threshold=0.5, noise_scale=1, flips=qz.FlipCurve(ref.curve)), {}),
     "varying flips": (comparator(noise_scale=1, flips=MOVING**2 / 4), {"threshold": 0.5}),
     "threshold": (comparator(one_means="below", noise_scale=0.7, flips=0), {"threshold": 0.5}),
-    "scale": (comparator(threshold=0.8, flips=0.05), {"noise_scale": 0.6}),
-    "logistic": (comparator(threshold=0.8, noise="logistic"), {"noise_scale": 0.3, "flips": 0.1}),
+    "scale": (comparator(threshold=1.1, offset=0.3, flips=0.05), {"noise_scale": 0.6}),
+    "logistic": (
+        comparator(threshold=0.8, offset=0, noise="logistic"),
+        {"noise_scale": 0.3, "flips": 0.1},
+    ),
     "moving threshold": (comparator(threshold=MOVING), {"noise_scale": 0.5, "flips": 0.1}),
     "two rates": (
         comparator(one_means="below", noise_scale=0.4),
         {"threshold": 0.3, "zero_to_one": 0.05, "one_to_zero": 0.2},
+    ),
+    "offset": (comparator(threshold=0.5, noise_scale=0.8, flips=0.1), {"offset": -0.6}),
+    "offset of codes": (
+        lambda **own: qz.Quantizer(EDGES, flips=0.05, **own),
+        {"noise_scale": 0.4, "offset": 0.5},
     ),
     "quantizer": (lambda **own: qz.Quantizer(EDGES, **own), {"noise_scale": 0.4, "flips": 0.1}),
 }
@@ -77,7 +90,7 @@ def test_without_threshold_or_scale_the_fit_is_in_units_of_the_noise(rng):
 def test_a_threshold_at_the_mean_output_warns_and_gives_a_relative_fit(rng):
     _, matrix, bits = ref.record(rng, qz.Comparator("above", 1e-3, 1, 0))
     with pytest.warns(FitWarning, match="does not fix the noise scale"):
-        assert qz.fit(matrix, bits, qz.Comparator("above", 1e-3, flips=0)).relative
+        assert qz.fit(matrix, bits, qz.Comparator("above", 1e-3, flips=0, offset=0)).relative
 
 
 def test_a_rate_of_zero_is_an_answer_without_an_interval():
@@ -155,6 +168,7 @@ REGIONS = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:.*any bounds")
 @pytest.mark.parametrize("method", ["newton", "em"])
 @pytest.mark.parametrize("region", REGIONS)
 def test_both_methods_climb_to_scipys_maximum_over_a_region(rng, region, method):
@@ -178,9 +192,9 @@ def test_ridge_gives_the_posterior_mode_and_adds_its_precision(rng):
 
 def test_ridge_is_in_the_units_of_the_taps_when_the_scale_is_estimated(rng):
     _, matrix, bits = ref.record(rng, qz.Comparator("above", 1, 0.5, 0))
-    fit = qz.fit(matrix, bits, qz.Comparator("above", 1, flips=0), prior=qz.Ridge(0.2))
+    fit = qz.fit(matrix, bits, qz.Comparator("above", 1, flips=0, offset=0), prior=qz.Ridge(0.4))
     assert_allclose(
-        ref.sums(matrix, bits, fit.sensor, fit.theta).score, fit.theta / 0.04, atol=0.01
+        ref.sums(matrix, bits, fit.sensor, fit.theta).score, fit.theta / 0.16, atol=0.01
     )
 
 
@@ -192,21 +206,37 @@ def test_smooth_decay_is_a_stable_spline_that_beats_no_prior(rng):
     assert np.linalg.norm(fit.theta - theta) < 0.6 * np.linalg.norm(plain - theta)
     prior = np.linalg.inv(np.linalg.inv(fit.cov) - ref.sums(matrix, bits, sensor, fit.theta).fisher)
     later = np.maximum.outer(np.arange(20), np.arange(20))
-    assert_allclose(prior, prior[0, 0] * (prior[1, 1] / prior[0, 0]) ** later, rtol=1e-2)
+    floor = prior[0, 0] * 1e-4 * (20 - later) / 20
+    assert_allclose(prior, prior[0, 0] * (prior[1, 1] / prior[0, 0]) ** later + floor, rtol=1e-2)
 
 
 def test_coloured_noise_gives_the_sandwich_of_a_hundred_batches(rng):
-    u, noise = signal.lfilter([np.sqrt(0.19)], [1, -0.9], rng.standard_normal((2, 10_000)))
+    u, noise = signal.lfilter([np.sqrt(0.19)], [1, -0.9], rng.standard_normal((2, 12_000)))
     matrix, sensor = ref.lag_matrix(u, 3), qz.Comparator("above", 0.5, 1, 0)
     bits = (matrix @ THETA + noise > 0.5).astype(int)
-    fit = qz.fit(lags(u, 3, initial="zero"), bits, sensor)
+    term, kinds = lags(u, 3, initial="zero"), ("auto", "sandwich", "fisher")
+    auto, sandwich, fisher = fits = [qz.fit(term, bits, sensor, cov=kind) for kind in kinds]
+    assert [fit.cov_kind for fit in fits] == ["sandwich", "sandwich", "fisher"]
+
     batches = zip(np.split(matrix, 100), np.split(bits, 100), strict=True)
-    scores = np.array([ref.sums(*batch, sensor, fit.theta).score for batch in batches])
-    bread = np.linalg.inv(ref.sums(matrix, bits, sensor, fit.theta).fisher)
-    assert fit.cov_kind == "sandwich"
-    assert_allclose(fit.cov, bread @ (100 * np.cov(scores.T)) @ bread, atol=1e-4 * fit.cov[0, 0])
-    assert qz.fit(matrix, bits, sensor).cov_kind == "fisher"
+    scores = np.array([ref.sums(*batch, sensor, auto.theta).score for batch in batches])
+    bread = np.linalg.inv(ref.sums(matrix, bits, sensor, auto.theta).fisher)
+    expected = bread @ (100 * np.cov(scores.T)) @ bread
+    expected *= (stats.t(99).ppf(0.975) / stats.norm.ppf(0.975)) ** 2
+    assert_allclose(fisher.cov, bread, rtol=1e-3)
+    # The batches' information is a little uneven, which costs a degree of freedom or so.
+    assert_allclose(sandwich.cov, expected, atol=1e-3 * expected[0, 0])
+    assert_allclose(auto.stderr, np.maximum(sandwich.stderr, fisher.stderr))
+    assert_allclose(qz.fit(matrix, bits, sensor).cov, auto.cov, rtol=1e-3)
     assert qz.fit(lags(u, 3), ref.draw(matrix @ THETA, sensor, rng), sensor).cov_kind == "fisher"
+
+
+def test_rows_sorted_by_their_reading_are_not_taken_for_coloured_or_drifting(rng):
+    _, matrix, bits = ref.record(rng, STATED)
+    order = np.argsort(bits, kind="stable")
+    fit = qz.fit(matrix[order], bits[order], STATED)
+    assert fit.trusted and "drift" not in fit.checks
+    assert_allclose(fit.cov, qz.fit(matrix, bits, STATED).cov, rtol=1e-3)
 
 
 @pytest.fixture(scope="module")
@@ -241,10 +271,11 @@ def test_a_long_record_ends_within_tol_with_the_sensor_unknown_too(long_record):
 @pytest.mark.parametrize("workers", [2, 3, 7])
 def test_any_number_of_workers_gives_the_same_bits(isa, long_record, workers):
     u, _, bits = long_record
-    sensor = qz.Comparator("above", 0.5)
+    sensor = qz.Comparator("above", 0.5, offset=0)
     one, many = (qz.fit(lags(u, 5), bits, sensor, workers=count) for count in (1, workers))
     assert_array_equal(many.theta, one.theta)
     assert_array_equal(many.cov, one.cov)
+    assert many.checks == one.checks
     assert (many.loglik, many.sensor.flips) == (one.loglik, one.sensor.flips)
 
 
@@ -259,4 +290,5 @@ def test_peak_memory_does_not_grow_with_the_record(long_record):
             tracemalloc.stop()
 
     peak(1)  # loads what is imported lazily
-    assert peak(10) < peak(1) + 200_000  # a byte for each further row would be 1.8 MB
+    # From about 13 million rows on, the checks take no more of them.
+    assert peak(140) < peak(70) + 1_500_000  # a byte for each further row would be 14 MB

@@ -81,10 +81,11 @@ def test_select_taps_does_not_pass_over_a_length_that_separates_the_bits():
         qz.select_taps(u, lags(u, 3) @ THETA > 0.5, qz.Comparator("above"), 8)
 
 
-def test_noiseless_codes_ask_for_a_noise_scale():
+def test_noiseless_codes_get_a_fit_whose_noise_is_at_its_bound():
     u, edges = np.random.default_rng(0).standard_normal(2000), np.linspace(-2, 2, 7)
-    with pytest.raises(scantid.NoFiniteEstimateError, match="noise_scale"):
-        qz.fit(lags(u, 3), np.searchsorted(edges, lags(u, 3) @ THETA), qz.Quantizer(edges))
+    fit = qz.fit(lags(u, 3), np.searchsorted(edges, lags(u, 3) @ THETA), qz.Quantizer(edges))
+    assert np.all(np.abs(fit.theta - THETA) < 3 * fit.stderr) and fit.stderr.max() < 2e-3
+    assert fit.sensor.noise_scale < 0.02 and np.isnan(fit.sensor_stderr["noise_scale"])
 
 
 def test_a_per_sample_field_that_never_changes_is_a_constant():

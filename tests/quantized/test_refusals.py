@@ -26,6 +26,11 @@ VALUES = {
     "noise must be 'normal' or 'logistic'": lambda: qz.Comparator("above", noise="cauchy"),
     "threshold must be finite; row 1": lambda: qz.Comparator("above", [0, np.inf]),
     "noise_scale must be positive": lambda: qz.Comparator("above", 0, 0),
+    "hysteresis is a width": lambda: qz.Comparator("above", hysteresis=-1),
+    "offset must be finite": lambda: qz.Quantizer([0], offset=np.inf),
+    "cov must be 'auto' or": lambda: fit(cov="robust"),
+    "8 rows are too few": lambda: fit(U[:8], BITS[:8], prior=qz.Ridge(1), cov="sandwich"),
+    "it has 300 samples, and a row needs 301": lambda: fit(lags(U, 1, delay=-300)),
     "flips is a chance": lambda: qz.Comparator("above", flips=1.2),
     "row 1 is -0.1": lambda: qz.Comparator("above", flips=[0, -0.1]),
     "flips=0.5 every reading is equally likely": lambda: qz.Comparator("above", flips=0.5),
@@ -92,7 +97,8 @@ def test_a_sinusoid_excites_two_taps_unless_there_is_a_prior():
     regressors = lags(np.sin(0.7 * np.arange(300)), 5)
     with pytest.raises(NotIdentifiableError, match="only 2 of 5 taps"):
         fit(regressors)
-    assert fit(regressors, prior=qz.Ridge(1)).converged
+    bits = qz.simulate(regressors, [1, 0.5, 0, 0, 0], STATED, rng=0)
+    assert fit(regressors, bits, prior=qz.Ridge(1)).trusted
 
 
 def test_a_constant_column_clashes_with_an_unknown_threshold():
@@ -131,8 +137,8 @@ def test_errors_that_hardly_depend_on_the_input_cannot_tell_flips_from_noise():
         fit(u, bits, qz.Comparator("above", 0, 1), weights=weights)
 
 
-@pytest.mark.parametrize("noise_scale", [None, 1])
-def test_the_wrong_polarity_names_one_means(rng, noise_scale):
+@pytest.mark.parametrize(("noise_scale", "offset"), [(None, 0), (1, 0), (1, None)])
+def test_the_wrong_polarity_names_one_means(rng, noise_scale, offset):
     _, matrix, bits = ref.record(rng, qz.Comparator("above", 1, 1, 0.1))
     with pytest.raises(ValueError, match="one_means is the wrong way round"):
-        fit(matrix, bits, qz.Comparator("below", 1, noise_scale, 0.1))
+        fit(matrix, bits, qz.Comparator("below", 1, noise_scale, 0.1, offset=offset))

@@ -53,11 +53,11 @@ def test_a_long_simulation_keeps_each_row_with_its_threshold_on_any_workers(rng)
 
 def test_prediction_refuses_lags_that_are_not_the_fits(rng):
     u, _, bits = ref.record(rng, STATED, 500)
-    fit = qz.fit(lags(u, 2, delay=1), bits, STATED)
+    fit = qz.fit(lags(np.roll(u, -1), 4, delay=1), bits, STATED)
     with pytest.raises(ValueError, match="delay=1"):
-        fit.predict_proba(lags(u, 2))
+        fit.predict_proba(lags(u, 4))
     with pytest.raises(ValueError, match="2 inputs"):
-        fit.predict_proba(lags(np.c_[u, u], 1, delay=1))
+        fit.predict_proba(lags(np.c_[u, u], 2, delay=1))
 
 
 def test_simulation_starts_from_rest_and_loses_rows_that_touch_a_nan():
@@ -79,7 +79,7 @@ def test_predict_proba_gives_the_models_chances(rng, sensor):
 def test_to_dlti_filters_as_the_taps_do(rng, inputs, taps, delay):
     u = rng.standard_normal((400, inputs))
     matrix = ref.lag_matrix(u, taps, delay)
-    bits = ref.draw(matrix @ rng.uniform(-0.7, 0.7, inputs * taps), STATED, rng)
+    bits = ref.draw(matrix @ rng.uniform(0.4, 0.9, inputs * taps), STATED, rng)
     fit = qz.fit(lags(u, taps, delay=delay), bits, STATED)
     system = fit.to_dlti(dt=0.25)
     assert system.dt == 0.25
@@ -88,12 +88,12 @@ def test_to_dlti_filters_as_the_taps_do(rng, inputs, taps, delay):
 
 def test_intervals_and_summary_show_normal_quantiles_under_the_taps_names(rng):
     u, _, bits = ref.record(rng, STATED)
-    regressors = lags(pd.DataFrame({"heat": u}), 2)
+    regressors = lags(pd.DataFrame({"heat": u}), 3)
     fit = qz.fit(regressors, bits, qz.Comparator("above", None, 0.8, 0.1))
     assert_allclose(fit.conf_int(0.8).T, stats.norm.interval(0.8, fit.theta, fit.stderr))
-    assert "2,999 samples" in fit.summary()
-    table = np.array([line.split() for line in fit.summary().splitlines()[-3:]])
-    assert table[:, 0].tolist() == ["heat[k]", "heat[k-1]", "threshold"]
+    assert "2,998 samples" in fit.summary()
+    table = np.array([line.split() for line in fit.summary().splitlines()[-4:]])
+    assert table[:, 0].tolist() == ["heat[k]", "heat[k-1]", "heat[k-2]", "threshold"]
     values = [*fit.theta, fit.sensor.threshold]
     errors = [*fit.stderr, fit.sensor_stderr["threshold"]]
     expected = [values, errors, *stats.norm.interval(0.95, values, errors)]

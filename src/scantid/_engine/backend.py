@@ -8,6 +8,7 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 
 from scantid._arrays import Array, Integers
+from scantid._containers import in_memory
 from scantid._engine.team import Team
 
 Fetch: TypeAlias = Callable[[int, int], list[Array]]  # rows from a start to a stop, of each array
@@ -47,7 +48,7 @@ class Local:
 
     def fetch(self, start: int, stop: int) -> list[Array]:
         """Some rows of each array."""
-        return [np.asarray(array[start:stop]) for array in self.arrays]
+        return [in_memory(array[start:stop]) for array in self.arrays]
 
 
 def add_to(total: list[Array], part: Array) -> None:

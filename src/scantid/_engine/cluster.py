@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from scantid._arrays import Array, Integers
+from scantid._containers import in_memory
 from scantid._engine.backend import Job, Take, add_to
 from scantid._engine.team import Team
 
@@ -92,7 +93,7 @@ def _holders(array: Any) -> dict[Any, Sequence[str]]:
 
 def _run(pickled: bytes, origins: list[list[int]], *flat: Array) -> list[Any]:
     supply, (job, blocks) = iter(flat), pickle.loads(pickled)
-    arrays = [{origin: next(supply) for origin in each} for each in origins]
+    arrays = [{origin: in_memory(next(supply)) for origin in each} for each in origins]
 
     def rows(pieces: dict[int, Array], start: int, stop: int) -> Array:
         parts = [

@@ -82,17 +82,18 @@ class Rows(Generic[Opened]):
         multiple: int = 1,
         additive: bool = False,
         here: bool = False,
+        context: tuple[int, int] = (0, 0),
     ) -> None:
         """Hand ``task(opened, block)`` to `take`, for each block in order.
 
         On a cluster it runs as a `Job` beside the rows, unless it writes to this process's memory
-        and so must run `here`.
+        and so must run `here`. It may read a `context` of more rows before and after.
         """
         record = self.record
         if record.opened is not None:
             self.team.run(partial(task, record.opened), blocks, take)
             return
-        opener, before, after = record.opener, record.before, record.after
+        opener, before, after = record.opener, record.before + context[0], record.after + context[1]
 
         def run(fetch: Fetch, block: Integers) -> Any:
             start = max(block[0, 0] - before, 0)

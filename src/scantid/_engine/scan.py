@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from scantid._arrays import Array, Integers
+from scantid._containers import in_memory
 from scantid._engine.backend import Backend, Fetch, Job, Local
 from scantid._engine.blocks import MOST_SAMPLES, batches, spread
 from scantid._engine.cluster import Cluster
@@ -27,7 +28,7 @@ def width_of(arrays: Sequence[Array]) -> int:
 
 def native(array: Array) -> Array:
     """A piece of a record, in memory and of a type that the kernels read."""
-    array = np.asarray(array)
+    array = in_memory(array)
     if readable(array.real):
         return array
     if array.dtype.kind in "iu" and array.max(initial=0) < 1 << 63:
@@ -40,7 +41,7 @@ def gather(arrays: Sequence[Array], starts: Integers, length: int = 1) -> list[A
 
     def pick(fetch: Fetch, block: Integers) -> list[Array]:
         start, stop = block[0, 0], block[-1, 1]
-        rows = np.add.outer(block[:, 0], np.arange(-start, length - start)).ravel()
+        rows = (block[:, :1] + np.arange(-start, length - start)).ravel()
         return [piece[rows] for piece in fetch(start, stop)]
 
     parts: list[list[Array]] = []
@@ -54,19 +55,27 @@ def probe(arrays: Sequence[Array], count: int, length: int = 1) -> list[Array]:
     return gather(arrays, spread(0, rows, min(rows // length, count), length), length)
 
 
-def first_row(array: Array, test: Callable[[Array], Array]) -> tuple[int, Any] | None:
-    """The first row with an entry that passes `test`, and that entry."""
+def first_rows(array: Array, test: Callable[[Array], Array], most: int) -> list[tuple[int, Any]]:
+    """The first `most` entries that pass `test`, each with its row."""
 
     def look(fetch: Fetch, block: Integers) -> list[tuple[int, Any]]:
         (piece,) = fetch(*block[0])
         passes = test(piece)
-        where = np.unravel_index(np.argmax(passes), passes.shape)
-        return [(int(block[0, 0] + where[0]), piece[where].item())] if passes[where] else []
+        where = np.unravel_index(np.flatnonzero(passes)[:most], passes.shape)
+        return list(zip((block[0, 0] + where[0]).tolist(), piece[where].tolist(), strict=True))
 
     found: list[tuple[int, Any]] = []
     runs = batches(0, len(array), max(1, MOST_SAMPLES // 4 // width_of([array])))
-    backend_of([array]).run(Job(look, multiple=1), list(runs[:, None]), Team(1), found.extend)
-    return found[0] if found else None
+    job, blocks = Job(look, multiple=1), list(runs[:, None])
+    backend_of([array]).run(
+        job, blocks, Team(1), lambda more: found.extend(more[: most - len(found)])
+    )
+    return found
+
+
+def first_row(array: Array, test: Callable[[Array], Array]) -> tuple[int, Any] | None:
+    """The first row with an entry that passes `test`, and that entry."""
+    return next(iter(first_rows(array, test, 1)), None)
 
 
 def check_finite(signal: Array, name: str) -> None:

@@ -6,6 +6,8 @@ import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import numpy as np
+
 from scantid._checks import Check
 from scantid._io.atomic import replacing
 from scantid._io.tree import as_tree, from_tree
@@ -55,8 +57,14 @@ def digest(tree: Any) -> str:
 
 
 def _add_checks(tree: dict[str, Any]) -> None:
-    """Format 1 holds a verdict without its reasons."""
-    if "trusted" in tree:
+    """Format 1 holds a verdict without its reasons, or for a `Fit` none, and a plainer sensor."""
+    if tree["type"] == "Fit":
+        empty = {"checks": {}, "correlation": np.empty((0, 0)), "course": np.empty((0, 3))}
+        tree |= {name: as_tree(each, tagged=True) for name, each in empty.items()}
+        tree["trusted"], tree["sensor"]["offset"] = None, 0.0
+        if tree["sensor"]["type"] == "Comparator":
+            tree["sensor"]["hysteresis"] = 0.0
+    elif "trusted" in tree:
         message = f"The result was {'' if tree['trusted'] else 'not '}trusted when it was saved."
         check = Check("saved", tree["trusted"], message)
         tree["checks"] = as_tree({check.name: check}, tagged=True)

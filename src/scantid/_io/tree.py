@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from scantid._arrays import frozen, is_instance
+from scantid._arrays import frozen
+from scantid._containers import in_memory, is_instance
 
 
 def as_tree(value: Any, *, tagged: bool) -> Any:
@@ -26,7 +27,7 @@ def as_tree(value: Any, *, tagged: bool) -> Any:
         names = [field.name for field in dataclasses.fields(value)]
         return node(type(value).__name__, **{name: getattr(value, name) for name in names})
     if isinstance(value, np.ndarray) or is_instance(value, "dask.array", "Array"):
-        array, kind = np.asarray(value), "complex" if value.dtype.kind == "c" else "real"
+        array, kind = in_memory(value), "complex" if value.dtype.kind == "c" else "real"
         array = np.stack([array.real, array.imag], axis=-1) if kind == "complex" else array
         numbers = (array.astype(float).ravel() if tagged else array).tolist()
         numbers = numbers if np.isfinite(array).all() else as_tree(numbers, tagged=tagged)

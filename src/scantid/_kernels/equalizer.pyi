@@ -2,6 +2,7 @@ from scantid._arrays import Floats, Integers
 from scantid._kernels.tiles import Columns
 
 HEAD_SIZE: int
+SPELL_LENGTH: int
 
 class Slicer:
     def __init__(self, values: Floats, log_priors: Floats, spacing: float) -> None: ...
@@ -19,4 +20,5 @@ class EqualizerKernel:
         levels: Floats | None = None,
         symbols: Floats | None = None,
         soft: Floats | None = None,
+        spells: Floats | None = None,
     ) -> None: ...

@@ -5,12 +5,13 @@ Its features are the columns of a matrix of lags, then products of two or three 
 
 from scantid._kernels.isa cimport *
 from scantid._kernels.tiles cimport *
+from scantid._kernels.residuals cimport *
 
 cdef enum:
-    HEAD = 7  # an st_slicer_sums, and whether a sample was not finite
+    HEAD = 8  # an st_slicer_sums, the overshoots, and whether a sample was not finite
     SCRATCH = 3
 
-HEAD_SIZE = HEAD
+HEAD_SIZE, SPELL_LENGTH = HEAD, SPELL
 
 
 # A sweep over runs of rows, a tile at a time. The tile holds `n` rows, and `done` came before it.
@@ -146,17 +147,20 @@ cdef class EqualizerKernel:
 
     def slice(self, const long long[:, ::1] runs, Slicer slicer not None,
               const double[:, ::1] filters, double[:, ::1] sums, const double[::1] levels=None,
-              double[:, ::1] symbols=None, double[:, ::1] soft=None):
+              double[:, ::1] symbols=None, double[:, ::1] soft=None, double[:, ::1] spells=None):
         """Add a row of `sums` for each rail: the HEAD, then each feature times the output's miss.
 
         A row of `filters` is the weights, the gain and the variance. With `levels`, a row of
         `symbols` and of `soft` is written for each row of the runs, in place of the features' sums.
+        Each rail's `spells` then get the residuals' squares, as `residuals.pxd` describes.
         """
         cdef Sweep sweep
         cdef Py_ssize_t run, n, k, rail, done = 0, rails = filters.shape[0], p = self.count
         cdef st_slicer own = slicer.slicer
         cdef bint deciding = levels is not None
-        cdef double stretch = 0, factor
+        cdef double stretch = 0, factor, pace, output, residual, squares
+        cdef Py_ssize_t spell, first, overshoots
+        cdef int level
         if filters.shape[1] != p + 2 or (sums.shape[0], sums.shape[1]) != (rails, HEAD + p):
             raise ValueError("the filters or the sums do not fit the features")
         if deciding:
@@ -165,6 +169,8 @@ cdef class EqualizerKernel:
             if levels.shape[0] != own.levels or symbols is None or soft is None or not (
                     (symbols.shape[0], symbols.shape[1]) == (soft.shape[0], soft.shape[1]) == (done, rails)):
                 raise ValueError("the outputs do not fit the runs")
+            if spells is None or spells.shape[0] != rails or spells.shape[1] * SPELL < done:
+                raise ValueError("the spells do not fit the runs")
             stretch = (levels[1] - levels[0]) / (own.values[1] - own.values[0])
         self.open(&sweep, runs, True)
         with nogil:
@@ -178,9 +184,15 @@ cdef class EqualizerKernel:
                     if not deciding:
                         kernels().project(&sums[rail, HEAD], sweep.tile.columns, p, sweep.miss, n)
                         continue
-                    factor = stretch / own.gain
-                    for k in range(sweep.n):
-                        symbols[sweep.done + k, rail] = levels[<int>sweep.choice[k]]
-                        soft[sweep.done + k, rail] = (levels[0] - own.values[0] * stretch
-                                                      + sweep.output[k] * factor)
+                    factor, pace, overshoots = 1 / own.gain, 2 / own.spacing, 0
+                    for spell in range((sweep.n + SPELL - 1) // SPELL):
+                        first, squares = spell * SPELL, 0
+                        for k in range(first, min(first + SPELL, sweep.n)):
+                            level, output = <int>sweep.choice[k], sweep.output[k] * factor
+                            symbols[sweep.done + k, rail] = levels[level]
+                            soft[sweep.done + k, rail] = levels[0] + (output - own.values[0]) * stretch
+                            residual = (output - own.values[level]) * pace * sweep.tile.weight[k]
+                            squares += folded_square(residual, 1, &overshoots)
+                        spells[rail, (sweep.done + first) // SPELL] += squares
+                    sums[rail, HEAD - 2] += overshoots
         sums[0, HEAD - 1] += sweep.broken

@@ -117,6 +117,7 @@ cdef extern from "scantid.h" nogil:
         void slice(const st_slicer *, column, column, double *, double *, Py_ssize_t,
                    st_slicer_sums *) noexcept nogil
         int censor(double *, double, Py_ssize_t) noexcept nogil
+        void clip(double *, column, double, double, Py_ssize_t) noexcept nogil
         void link(const st_link *, st_order, const st_rows *, Py_ssize_t, st_link_sums *) noexcept nogil
 
     const st_kernels *st_supported(int rank)

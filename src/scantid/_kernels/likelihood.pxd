@@ -1,12 +1,20 @@
-from scantid._kernels.isa cimport st_link, st_order, st_signal
-from scantid._kernels.tiles cimport LagMatrix
+from scantid._kernels.isa cimport st_link, st_order, st_rows, st_signal
+from scantid._kernels.tiles cimport LagMatrix, Tile
 
+
+# Columns that follow the matrix's in the sums, and have no part in the index. `fill` writes n rows
+# of them, from row `first` on, to the tile's first work columns. The link has been applied by then.
+cdef struct Extras:
+    Py_ssize_t count
+    void (*fill)(void *state, Tile *tile, const st_rows *rows, Py_ssize_t first, Py_ssize_t n) noexcept nogil
+    void *state
 
 # Rows and what was read at each. `weights` and `flips` may have NULL data.
 cdef struct Observed:
     const LagMatrix *matrix
     st_signal readings, weights, flips
     bint single  # the Gram matrix may be in single precision
+    Extras extras
 
 # `count` runs of rows, each a start and a stop. A positive `batch` is the number of rows, counted
 # from `batch_origin`, that share a row of the batch scores.
@@ -27,3 +35,13 @@ cdef enum:
 
 cdef int add_likelihood(const Observed *record, Spans spans, Bins bins, st_link link, st_order order,
                         const double *parameters, double *sums) noexcept nogil
+
+
+cdef class KernelLink:
+    cdef st_link link
+    cdef object arguments
+
+
+cdef class LikelihoodKernel:
+    cdef Observed record
+    cdef object held

@@ -27,6 +27,8 @@ class KernelLink:
         self, x: Floats, code: int, own: Floats, flips: Floats | None, out: Floats
     ) -> None: ...
 
+def carry(cases: Floats, before: float, out: Floats) -> None: ...
+
 class LikelihoodKernel:
     def __init__(
         self, columns: Columns, readings: Array, weights: Array | None, flips: Array | None

@@ -2,7 +2,8 @@
 
 The parameters are a factor for each of p columns, an offset, and the link's own two; the index
 is ``x = columns . factors + offset``. With d = p + 3, the sums lie end to end: HEAD numbers, the
-score (d), the information matrix (d by d, from ST_HESSIAN on) and the batch scores (d each).
+score (d), the information matrix (d by d, from ST_HESSIAN on) and the batches. A batch has its
+score, and then the information in the offset (d + 1 each).
 """
 
 from libc.stdlib cimport calloc, free
@@ -89,11 +90,13 @@ cdef int add_likelihood(const Observed *record, Spans spans, Bins bins, st_link 
                         const double *parameters, double *sums) noexcept nogil:
     """Add the rows of `spans` to `sums`. Returns -1 if memory ran out."""
     cdef const st_kernels *run = kernels()
-    cdef Py_ssize_t p = record.matrix.n_columns, d = p + 3, variables = 3 if link.with_own else 1
-    cdef Py_ssize_t span, first, stop, listed, n, i, j, batch
+    cdef Py_ssize_t used = record.matrix.n_columns, p = used + record.extras.count, d = p + 3
+    cdef Py_ssize_t variables = 3 if link.with_own else 1
+    cdef Py_ssize_t span, start, first, stop, listed, n, i, j, batch
     cdef double *score = sums + HEAD
     cdef double *information = score + d
     cdef double *into = score
+    cdef double earlier
     # Wide rows come in shorter tiles, which stay in the first-level cache beside their source.
     cdef Py_ssize_t width = record.matrix.inputs[0].abreast
     cdef Py_ssize_t most = ST_TILE >> (width > 12) + (width > 24 and (record.single or order < ST_HESSIAN))
@@ -103,14 +106,14 @@ cdef int add_likelihood(const Observed *record, Spans spans, Bins bins, st_link 
     rows.ahead, rows.chance = &ahead, NULL
     cdef bint binned, all_ones = False
     cdef Tile tile
-    if open_tile(&tile, record.matrix, 7) < 0:
+    if open_tile(&tile, record.matrix, record.extras.count + 7) < 0:
         return -1
     cdef Narrow narrow
     narrow.columns = NULL
     if record.single and order >= ST_HESSIAN and open_narrow(&narrow, p) < 0:
         close_tile(&tile)
         return -1
-    cdef double *index = tile.work
+    cdef double *index = tile.work + record.extras.count * ST_TILE
     cdef double *code = index + ST_TILE
     cdef double *flips = code + ST_TILE
     rows.index, rows.code, rows.weight, rows.slope = index, code, tile.weight, flips + ST_TILE
@@ -132,16 +135,20 @@ cdef int add_likelihood(const Observed *record, Spans spans, Bins bins, st_link 
             if spans.batch:
                 batch = (first - spans.batch_origin) // spans.batch
                 n = min(n, spans.batch_origin + (batch + 1) * spans.batch - first)
-                into = information + d * d + batch * d
+                into = information + d * d + batch * (d + 1)
             all_ones = load_rows(record, &tile, code, flips, link.levels, first, n, all_ones,
                                  <st_census *>(sums + 1))
             binned = bins.sums and first // ST_TILE % bins.every == 0
-            first += n
-            n = padded(n)
-            run.combine(index, tile.columns, parameters, p, parameters[p], n)
+            start, first, n = first, first + n, padded(n)
+            run.combine(index, tile.columns, parameters, used, parameters[p], n)
             if binned:
                 add_bins(bins, &rows, n)
+            earlier = own.information[0][0]
             run.link(&link, order, &rows, n, &own)
+            if spans.batch:
+                into[d] += own.information[0][0] - earlier
+            if p > used:
+                record.extras.fill(record.extras.state, &tile, &rows, start, n)
             if order >= ST_SCORE:
                 run.project(into, tile.columns, p, rows.slope, n)
                 for i in range(variables):
@@ -176,9 +183,6 @@ cdef int add_likelihood(const Observed *record, Spans spans, Bins bins, st_link 
 
 cdef class KernelLink:
     """A sensor as the kernels see it; `st_link` in scantid.h gives the fields' meaning."""
-
-    cdef st_link link
-    cdef object arguments
 
     def __cinit__(self, st_link_kind kind, int levels, bint logistic, bint one_is_below,
                   bint with_own, table):
@@ -229,11 +233,22 @@ cdef class KernelLink:
                 done += n
 
 
+def carry(const double[:, ::1] cases, double before, double[::1] out):
+    """Follow the chance of a 1 from row to row, given that of the row `before`.
+
+    The three `cases` hold each row's chance after a 0, after a lost reading and after a 1.
+    """
+    cdef Py_ssize_t k
+    if cases.shape[0] != 3 or cases.shape[1] != out.shape[0]:
+        raise ValueError("expected three cases for each row")
+    with nogil:
+        for k in range(out.shape[0]):
+            before = cases[0, k] + before * (cases[2, k] - cases[0, k]) if before == before else cases[1, k]
+            out[k] = before
+
+
 cdef class LikelihoodKernel:
     """Columns, with a reading for each row and perhaps a weight and a flip rate."""
-
-    cdef Observed record
-    cdef object held
 
     def __cinit__(self, Columns columns not None, readings, weights, flips):
         self.held = columns, readings, weights, flips
@@ -254,11 +269,11 @@ cdef class LikelihoodKernel:
         is (every, low, width), and the bins then take the end of the first row.
         """
         cdef LagMatrix matrix = self.record.matrix[0]
+        cdef Observed record = self.record
         cdef Py_ssize_t k, d = matrix.n_columns + 3, count = bounds.shape[0]
         cdef Py_ssize_t needed = HEAD + d + (d * d if order >= ST_HESSIAN else 0)
         cdef int status = 0
         cdef Bins bins = Bins(NULL, 1, 0, 1)
-        cdef Observed record = self.record
         record.matrix, record.single = &matrix, single
         if limits is not None:
             if limits.shape[0] != matrix.n_columns:
@@ -271,7 +286,7 @@ cdef class LikelihoodKernel:
                     bounds[k, 1] > min(matrix.origin + matrix.length, bounds[count - 1, 1])):
                 raise ValueError("rows out of range")
         if batch:
-            needed = HEAD + d * (d + 2 + (bounds[count - 1, 1] - 1 - origin) // batch)
+            needed = HEAD + (d + 1) * (d + 1 + (bounds[count - 1, 1] - 1 - origin) // batch)
         if binning is not None:
             bins.every, bins.low, bins.width = max(binning[0], 1), binning[1], binning[2]
             needed += 4 * BINS

@@ -6,6 +6,8 @@ cdef struct Input:
     st_signal signal
     Py_ssize_t taps, delay
     Py_ssize_t abreast  # how many one-tap inputs, from this one on, lie side by side in memory
+    Py_ssize_t guard  # so many of the last taps are no columns, yet lose the rows that they touch
+    bint as_sides  # the signal is bits, which read as -1/2 and 1/2, or as 0 where one is lost
 
 # The matrix that is never built. Samples `origin` to `origin + length` are at hand; the others
 # read as 0 or, with `pad_with_centre`, as the input's centre.
@@ -33,6 +35,8 @@ cdef enum:
 
 cdef int open_tile(Tile *tile, const LagMatrix *matrix, Py_ssize_t work_columns) noexcept nogil
 cdef void close_tile(Tile *tile) noexcept nogil
+cdef bint load_signal(double *out, const LagMatrix *matrix, Py_ssize_t i, Py_ssize_t first,
+                      Py_ssize_t n) noexcept nogil
 cdef int load_tile(Tile *tile, const LagMatrix *matrix, Py_ssize_t first, Py_ssize_t n) noexcept nogil
 cdef void look_ahead(st_ahead *ahead, const LagMatrix *matrix, Py_ssize_t first, Py_ssize_t n) noexcept nogil
 cdef int describe(st_signal *signal, object array, Py_ssize_t length) except -1

@@ -13,5 +13,7 @@ class Columns:
         delays: Sequence[int],
         centres: Floats,
         pad_with_centre: bool = False,
+        last_as_sides: bool = False,
+        guards: Sequence[int] | None = None,
     ) -> None: ...
     def multiply(self, first: int, factors: Floats, out: Floats) -> None: ...

@@ -66,10 +66,10 @@ cdef int open_tile(Tile *tile, const LagMatrix *matrix, Py_ssize_t work_columns)
     cdef column *columns = tile.columns
     for i in range(matrix.n_inputs):
         taps = matrix.inputs[i].taps
-        for j in range(taps):
+        for j in range(taps - matrix.inputs[i].guard):
             shift = (taps - 1 - j) % copies_of(taps)
             columns[j] = samples + shift * pitch_of(taps) + (taps - 1 - j - shift)
-        columns += taps
+        columns += taps - matrix.inputs[i].guard
         samples += copies_of(taps) * pitch_of(taps)
     for j in range(work_columns):
         columns[j] = tile.work + j * ST_TILE
@@ -80,8 +80,9 @@ cdef void close_tile(Tile *tile) noexcept nogil:
     free(tile.memory)
 
 
-cdef inline bint load_signal(double *out, const LagMatrix *matrix, Py_ssize_t i, Py_ssize_t first,
-                             Py_ssize_t n) noexcept nogil:
+cdef bint load_signal(double *out, const LagMatrix *matrix, Py_ssize_t i, Py_ssize_t first,
+                      Py_ssize_t n) noexcept nogil:
+    """Load n centred samples of input i. Returns whether any is not finite."""
     cdef Py_ssize_t k, begin = min(max(-first, 0), n)
     cdef Py_ssize_t end = max(min(matrix.length - first, n), begin)
     cdef double centre = matrix.centres[i], outside = 0 if matrix.pad_with_centre else -centre
@@ -89,6 +90,10 @@ cdef inline bint load_signal(double *out, const LagMatrix *matrix, Py_ssize_t i,
         out[k] = outside
     for k in range(end, n):
         out[k] = outside
+    if matrix.inputs[i].as_sides and end > begin:
+        kernels().load(out + begin, matrix.inputs[i].signal, first + begin, end - begin, 0.5)
+        kernels().clip(out, out, 1, 0.5, padded(n))
+        return False
     return end > begin and kernels().load(
         out + begin, matrix.inputs[i].signal, first + begin, end - begin, centre)
 
@@ -113,7 +118,7 @@ cdef int load_tile(Tile *tile, const LagMatrix *matrix, Py_ssize_t first, Py_ssi
         met |= NOT_FINITE * broken
         for j in range(width if limit else 0):
             broken |= kernels().censor(samples + j * pitch, limit[0], n + taps - 1)
-            limit += taps
+            limit += taps - source.guard
         met |= LOST * broken
         for j in range(width if broken else 0):
             met |= INFINITE * kernels().scrub(samples + j * pitch, taps, tile.weight, tile.spare,
@@ -143,17 +148,22 @@ cdef void look_ahead(st_ahead *ahead, const LagMatrix *matrix, Py_ssize_t first,
 cdef class Columns:
     """Vectors and matrices of equal length, whose first row is sample `origin` of a record.
 
-    `taps`, `delays` and `centres` have an entry for each column of each array.
+    `taps`, `delays` and `centres` have an entry for each column of each array. With
+    `last_as_sides`, the last array is bits, which read as -1/2 and 1/2. A row is also lost to a
+    NaN in so many further lags as its input's entry of `guards`.
     """
 
     def __cinit__(self, arrays, Py_ssize_t origin, taps, delays, const double[::1] centres,
-                  bint pad_with_centre=False):
+                  bint pad_with_centre=False, bint last_as_sides=False, guards=None):
         cdef Py_ssize_t i = 0, j, width, n_inputs = centres.shape[0]
         cdef Py_ssize_t apart
         cdef Input *source
         widths = [array.shape[1] if array.ndim == 2 else 1 for array in arrays]
         if not sum(widths) == len(taps) == len(delays) == n_inputs or min(taps) < 1:
             raise ValueError("expected positive taps, a delay and a centre for each input")
+        guards = guards or [0] * n_inputs
+        if len(guards) != n_inputs or min(guards) < 0:
+            raise ValueError("expected a guard for each input")
         self.arrays, self.centres = arrays, centres
         self.matrix = LagMatrix(<Input *>calloc(n_inputs, sizeof(Input)), &centres[0], NULL,
                              n_inputs, sum(taps), origin, len(arrays[0]), pad_with_centre)
@@ -163,11 +173,12 @@ cdef class Columns:
             source = &self.matrix.inputs[i]
             describe(&source.signal, array, self.matrix.length)
             apart = array.strides[1] if width > 1 else 0
-            in_rows = (0 < width * apart <= source.signal.stride
+            in_rows = (0 < width * apart <= source.signal.stride and not any(guards[i:i + width])
                        and max(taps[i:i + width]) == 1 and len(set(delays[i:i + width])) == 1)
             for j in range(width):
-                source[j] = Input(source.signal, taps[i + j], delays[i + j],
-                                  width - j if in_rows else 1)
+                source[j] = Input(source.signal, taps[i + j] + guards[i + j], delays[i + j],
+                                  width - j if in_rows else 1, guards[i + j],
+                                  last_as_sides and i == n_inputs - 1)
                 source[j].signal.data += j * apart
             i += width
 

@@ -34,4 +34,7 @@ class TrellisKernel:
         symbols: Floats,
         soft: Floats,
         head: Floats,
-    ) -> None: ...
+        half_distance: float = 0,
+        most: float = 1,
+        spells: Floats | None = None,
+    ) -> int: ...

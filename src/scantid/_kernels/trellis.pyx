@@ -9,6 +9,7 @@ from libc.stdlib cimport calloc, free
 from libc.string cimport memset
 
 from scantid._kernels.isa cimport *
+from scantid._kernels.residuals cimport *
 from scantid._kernels.tiles cimport describe
 
 cdef enum:
@@ -128,6 +129,33 @@ cdef void invert(Run *run, float *estimates) noexcept nogil:
                 estimates[at] = trellis.values[best] + share * (trellis.values[other] - trellis.values[best])
 
 
+cdef Py_ssize_t add_residuals(Run *run, double pace, double most, Py_ssize_t lanes,
+                              double *spells) noexcept nogil:
+    """Add those of the chosen branches to each of the first lanes' spells, and count overshoots."""
+    cdef Py_ssize_t lane, t, at, overshoots = 0, core = run.windows.core, states = run.trellis.states
+    cdef Py_ssize_t count = (core + SPELL - 1) // SPELL, known = 1
+    cdef unsigned long long inverse = (1ULL << 40) // run.trellis.levels + 1  # to divide by
+    cdef unsigned long long[MOST_LANES] branches
+    cdef double[MOST_LANES] squares
+    cdef const float *samples = run.windows.samples + run.windows.left * run.lanes
+    cdef double weight, residual
+    memset(branches, 0, sizeof(branches))
+    memset(squares, 0, sizeof(squares))
+    for t in range(core):
+        weight = pace if known >= states else 0  # a window's first branches reach before it
+        known = min(known * run.trellis.levels, states)
+        for lane in range(lanes):
+            at = t * run.lanes + lane
+            branches[lane] = <int>run.windows.choice[at] * states + (branches[lane] * inverse >> 40)
+            if samples[at] != ST_ABSENT:
+                residual = (samples[at] - run.trellis.means[branches[lane]]) * weight
+                squares[lane] += folded_square(residual, most, &overshoots)
+        for lane in range(lanes if t % SPELL == SPELL - 1 or t == core - 1 else 0):
+            spells[lane * count + t // SPELL] = squares[lane]
+            squares[lane] = 0
+    return overshoots
+
+
 cdef class TrellisKernel:
     """A real vector, whose first entry is sample `origin` of a record."""
 
@@ -202,12 +230,14 @@ cdef class TrellisKernel:
         free(run.memory)
 
     def decide(self, Trellis trellis not None, Py_ssize_t start, Py_ssize_t core, Py_ssize_t margin,
-               int method, double[::1] symbols, double[::1] soft, double[::1] head):
+               int method, double[::1] symbols, double[::1] soft, double[::1] head,
+               double half_distance=0, double most=1, double[:, ::1] spells=None):
         """Decide the samples from `start` on, or only write their FORECAST to `soft`.
 
         A forecast also writes to `symbols` the log-likelihood of each sample's window, bar a constant.
 
-        `head` ends with the expected number of wrong symbols.
+        `head` ends with the expected number of wrong symbols. With `spells`, a row for each window,
+        it adds up the residuals as `residuals.pxd` describes, and returns the overshoots.
         """
         cdef Py_ssize_t first = start, stop = start + soft.shape[0], lane, t, at, out
         cdef bint viterbi = method == VITERBI, inverse = method == INVERSE
@@ -216,6 +246,11 @@ cdef class TrellisKernel:
         cdef Run run
         if symbols.shape[0] != soft.shape[0] or head.shape[0] != HEAD or not trellis.means.shape[0]:
             raise ValueError("the outputs do not fit")
+        cdef Py_ssize_t overshoots = 0
+        cdef bint tallied = spells is not None
+        if tallied and (forecast or core < 1 or spells.shape[0] * core < stop - start
+                        or spells.shape[1] != (core + SPELL - 1) // SPELL):
+            raise ValueError("the spells do not fit the windows")
         self.open(&run, trellis, start, stop, core, margin, core + viterbi * margin)
         cdef float *estimates = run.outputs
         if forecast:
@@ -234,6 +269,10 @@ cdef class TrellisKernel:
                 elif inverse:
                     invert(&run, estimates)
                 kernels().forward_backward(&run.trellis, &run.windows)
+                if tallied:
+                    overshoots += add_residuals(
+                        &run, 1 / (half_distance * run.gain), most,
+                        min(run.lanes, (stop - first + core - 1) // core), &spells[(first - start) // core, 0])
                 for lane in range(run.lanes):
                     for t in range(min(core, stop - first)):
                         at, out = t * run.lanes + lane, first - start + t
@@ -248,3 +287,4 @@ cdef class TrellisKernel:
         head[0] += run.windows.log2_likelihood * log(2)
         head[3] += wrong
         free(run.memory)
+        return overshoots

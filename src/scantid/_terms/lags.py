@@ -5,22 +5,25 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from scantid._arrays import Array, as_count, check_choice
+from scantid._arrays import Array, as_count, as_flag, check_choice
+from scantid._containers import index_of
 from scantid._terms.matrix import as_signals
 from scantid._terms.term import Term
+
+MOST_DELAY = 1 << 60
 
 
 class Lags(Term):
     """A matrix of delayed copies of one or more signals. `lags` makes one.
 
     ``np.asarray`` builds the matrix, and ``@`` multiplies it by a vector without building it.
-    Both take the past as zero.
+    Both take samples outside the record as zero.
     """
 
     def __repr__(self) -> str:
         return (
             f"Lags(samples={len(self)}, inputs={self.inputs}, taps={self.taps}, "
-            f"delay={self.delay}, initial={self.initial!r})"
+            f"delay={self.delay}, initial={self.initial!r}, feedback={self.feedback})"
         )
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
@@ -30,7 +33,12 @@ class Lags(Term):
 
 
 def lags(
-    u: ArrayLike, taps: int, *, delay: int = 0, initial: Literal["unknown", "zero"] = "unknown"
+    u: ArrayLike,
+    taps: int,
+    *,
+    delay: int = 0,
+    initial: Literal["unknown", "zero"] = "unknown",
+    feedback: bool = False,
 ) -> Lags:
     """Stand for the matrix whose row k is ``u[k - delay], ..., u[k - delay - taps + 1]``.
 
@@ -43,16 +51,33 @@ def lags(
     taps : int
         Columns per input. They run through the first input's taps, then the next input's.
     delay : int
-        The lag of the first tap.
+        The lag of the first tap. It is negative if the readings were logged ahead of the input; a
+        fit then leaves out the rows that reach past the end.
     initial : {"unknown", "zero"}
         What came before the record. A fit leaves out the rows that reach into an unknown past.
+    feedback : bool
+        Whether the input responds to earlier readings, as in a thermostat's loop. A fit is then
+        trusted only if its residuals are white.
 
     Returns
     -------
     Lags
+
+    See Also
+    --------
+    scantid.quantized.fit : The taps of these columns, from readings.
+
+    Examples
+    --------
+    >>> import numpy as np, scantid
+    >>> np.asarray(scantid.lags([1, 2, 3], 2))
+    array([[1., 0.],
+           [2., 1.],
+           [3., 2.]])
     """
     check_choice(initial, "initial", ("unknown", "zero"))
     signals, names = as_signals(u, "u")
     if len(signals) == 1 and signals[0].ndim == 2 and len(signals[0]) == 1:
         signals = (signals[0][0],)
-    return Lags(signals, as_count(taps, "taps"), as_count(delay, "delay", 0), initial, names)
+    shape = as_count(taps, "taps"), as_count(delay, "delay", -MOST_DELAY, MOST_DELAY)
+    return Lags(signals, *shape, initial, names, as_flag(feedback, "feedback"), index_of(u))

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from scantid._arrays import Array, as_array, is_instance
+from scantid._arrays import Array, as_array
+from scantid._containers import index_of, named_columns
 from scantid._terms.term import Term
 
 
@@ -19,14 +20,16 @@ def as_term(regressors: Any) -> Term:
     if isinstance(regressors, Term):
         return regressors
     signals, names = as_signals(regressors, "regressors")
-    return Matrix(signals, names=names)
+    return Matrix(signals, names=names, index=index_of(regressors))
 
 
 def as_signals(value: Any, name: str) -> tuple[tuple[Array, ...], tuple[str, ...] | None]:
-    """The columns of an array or a DataFrame, and any names that they have."""
-    if is_instance(value, "pandas", "DataFrame") and value.shape[1]:
-        columns = [as_array(each, f"column {label!r} of {name}") for label, each in value.items()]
-        return _side_by_side(columns), tuple(map(str, value.columns))
+    """The columns of an array or a table, and any names that they have."""
+    if table := named_columns(value):
+        columns = [as_array(each, f"column {label!r} of {name}") for label, each in table]
+        if any(column.ndim != 1 for column in columns):
+            raise ValueError(f"Each column of {name} must hold one number in each row.")
+        return _side_by_side(columns), tuple(str(label) for label, _ in table)
     array = as_array(value, name)
     if array.ndim not in (1, 2):
         raise ValueError(f"{name} must have shape (N,) or (N, columns), not {array.shape}.")

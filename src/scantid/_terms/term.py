@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -28,6 +28,9 @@ class Term:
     delay: int = 0
     initial: str = "zero"
     names: tuple[str, ...] | None = None
+    feedback: bool = False
+    index: Any = None  # pandas' labels of the rows
+    guard: int = 0  # further lags that a row must have, so that it is one of a longer term's
 
     is_linear: ClassVar[bool] = True
     has_lags: ClassVar[bool] = True  # and so its rows are in time order
@@ -54,27 +57,42 @@ class Term:
         """The number of signals."""
         return width_of(self.signals)
 
-    @property
+    @cached_property
     def shape(self) -> tuple[int, int]:
         """Rows and columns."""
         return len(self), self.inputs * self.taps
 
-    @property
+    @cached_property
     def reach(self) -> int:
         """How far back a row looks."""
-        return self.delay + self.taps - 1
+        return max(self.delay + self.taps + self.guard - 1, 0)
 
     @property
-    def first_row(self) -> int:
-        """The first row that a fit may use."""
-        return 0 if self.initial == "zero" else min(self.reach, len(self))
+    def lead(self) -> int:
+        """How far ahead it looks."""
+        return max(-self.delay, 0)
+
+    @cached_property
+    def usable(self) -> range:
+        """The rows that a fit may use."""
+        return range(0 if self.initial == "zero" else self.reach, len(self) - self.lead)
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """The signals' names, or numbered ones if they have none."""
+        return self.names or numbered(self.inputs, self.has_lags)
+
+    def column_names(self) -> list[str]:
+        """A name for each column."""
+        return column_names(self.labels, self.taps, self.delay if self.has_lags else None)
 
     def take(self, rows: Integers) -> Floats:
         """Build some of the rows."""
         at = rows[:, None] - self.delay - np.arange(self.taps)
-        pieces = [native(signal[np.maximum(at, 0).ravel()]) for signal in self.signals]
+        inside = at.clip(0, len(self) - 1).ravel()
+        pieces = [native(signal[inside]) for signal in self.signals]
         samples = np.column_stack(pieces).astype(np.float64, copy=False)
-        samples[at.ravel() < 0] = 0
+        samples[at.ravel() != inside] = 0
         by_input = samples.reshape(len(rows), self.taps, self.inputs).transpose(0, 2, 1)
         return by_input.reshape(len(rows), self.shape[1])
 
@@ -88,8 +106,8 @@ class Term:
     ) -> None:
         """Hand the term's values to `use`, up to a `PIECE` at a time and in any order.
 
-        Pieces start at a `multiple` of rows. The past is taken as zero, and a row that is not
-        finite gives NaN.
+        Pieces start at a `multiple` of rows. Samples outside the record are taken as zero, and a
+        row that is not finite gives NaN.
         """
         signals, factors = self.linearised(theta)
         layout = [self.taps] * self.inputs, [self.delay] * self.inputs, np.zeros(self.inputs)
@@ -102,8 +120,10 @@ class Term:
                 columns.multiply(start, factors, values)
                 use(rows, values)
 
-        record = Record(signals, lambda pieces, at: Columns(pieces, at, *layout), self.reach)
-        rows = Rows(record, team)
+        context = self.reach, self.lead
+        rows = Rows(
+            Record(signals, lambda pieces, at: Columns(pieces, at, *layout), *context), team
+        )
         rows.run(on_block, rows.blocks(3 + len(theta) / 20, multiple=multiple), here=True)
 
     def __matmul__(self, theta: ArrayLike) -> Floats:
@@ -111,3 +131,17 @@ class Term:
         with Team() as team:
             self.evaluate(theta, team, lambda *_: None, out=values)
         return values
+
+
+def numbered(inputs: int, has_lags: bool) -> tuple[str, ...]:
+    """Names for signals that came without any."""
+    stem = "u" if has_lags else "x"
+    return tuple(f"{stem}{k + 1}" for k in range(inputs)) if inputs > 1 else (stem,)
+
+
+def column_names(labels: Sequence[str], taps: int, delay: int | None) -> list[str]:
+    """Those of each signal's lags, such as ``u[k-1]``; without a `delay`, the labels themselves."""
+    if delay is None:
+        return list(labels)
+    shifts = [f"{-lag:+}" if lag else "" for lag in range(delay, delay + taps)]
+    return [f"{label}[k{shift}]" for label in labels for shift in shifts]

@@ -22,7 +22,8 @@ class Decisions(Checked):
     soft : ndarray
         The estimate of each symbol before the decision.
     expected_error_rate : float
-        The share of wrong symbols, if the channel and the noise are what they seem.
+        The share of wrong symbols, counted from the whole record's residuals, tails and bad
+        stretches included. Through fades and impulses it errs high.
     checks : dict of Check
         The tests of the result against the data, by name.
     trusted : bool

@@ -12,6 +12,7 @@ from scantid._engine import Team, serial_blas
 from scantid._kernels import trellis as kernel
 from scantid.blind._decisions import Decisions, preview
 from scantid.blind._model.windows import branches
+from scantid.blind._residuals import Clearance
 from scantid.blind._signal import as_received
 from scantid.blind._sources import Source, real_and_finite
 from scantid.blind._trellis.checks import check_channel
@@ -84,7 +85,8 @@ def decisions(
     centre, scale = float(means.mean()), float(np.hypot(np.ptp(means) / 4, noise))
     with Team(workers, progress) as team, serial_blas():
         whole = TrellisPass(signal, source, taps, team)
-        symbols, soft, wrong, wild = whole.decide(means, noise, METHODS[method])
+        clearance = Clearance.of_channel(means, len(source.levels), taps, noise)
+        symbols, soft, wrong, wild = whole.decide(means, noise, METHODS[method], clearance)
         part = whole.subsample(max(2560, min(9 * whole.branches + 400, 1 << 14)), centre, scale)
         standard = (means - centre) / scale, noise / scale
         checks = [*inherited, *check_channel(part, *standard, (wrong, wild))]

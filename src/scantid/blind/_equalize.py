@@ -14,7 +14,7 @@ from scantid._io import Saveable
 from scantid.blind._decisions import Decisions, preview
 from scantid.blind._equalizer.checks import check_lock
 from scantid.blind._equalizer.filter import Equalizer
-from scantid.blind._equalizer.passes import ROWS, WRONG, EqualizerPass
+from scantid.blind._equalizer.passes import CLOSED, OVERSHOOTS, ROWS, WRONG, EqualizerPass
 from scantid.blind._equalizer.rails import Rails
 from scantid.blind._equalizer.search import OUT_OF_RANGE, Inversion
 from scantid.blind._signal import as_received
@@ -151,11 +151,12 @@ def _decided(passes: EqualizerPass, of_filter: Check) -> Equalized:
     filters = np.column_stack([equalizer.weights, equalizer.gains, equalizer.variances])
     symbols, soft, heads = passes.decide(filters)
     checks = verdict("The decisions are", [of_filter, *check_lock(passes, symbols, heads)])
-    # A symbol with a wild sample under the filter counts as a guess.
-    guesses = passes.count - heads[..., ROWS].sum(axis=0)
-    wrong = heads[..., WRONG].sum(axis=0) + guesses * (1 - rails.source.probabilities.max())
-    rate = float(1 - np.prod(1 - wrong / passes.count))
+    right, sums = 1.0, heads.sum(axis=0)
+    for clearance, head in zip(passes.clearances(filters), sums.tolist(), strict=True):
+        wild = passes.count - head[ROWS]  # a symbol with a wild sample under the filter is a guess
+        seen = head[WRONG], head[OVERSHOOTS], head[CLOSED] + wild
+        right *= 1 - clearance.errors(rails.source, passes.count, *seen) / passes.count
     kind = np.complex128 if rails.count == 2 else np.float64
     symbols, soft = (frozen(each.view(kind)[:, 0]) for each in (symbols, soft))
     samples = preview(passes.signal, equalizer.samples_per_symbol)
-    return Equalized(symbols, soft, rate, samples, equalizer, checks=checks)
+    return Equalized(symbols, soft, 1 - right, samples, equalizer, checks=checks)

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from scantid._arrays import Array, as_vector
+from scantid._containers import in_memory
 from scantid._engine import check_finite, first_row
 from scantid.blind._sources import Source
 
@@ -52,7 +53,7 @@ def error_rate(decided: ArrayLike, sent: ArrayLike, source: Source) -> float:
 
 def _by_rail(values: ArrayLike, name: str, alphabets: list[Array]) -> list[Array]:
     """The number of each symbol's level, on each rail."""
-    symbols = np.asarray(as_vector(values, name, complex_ok=len(alphabets) == 2))
+    symbols = in_memory(as_vector(values, name, complex_ok=len(alphabets) == 2))
     if not len(symbols):
         raise ValueError(f"{name} is empty.")
     check_finite(symbols, name)

@@ -101,7 +101,7 @@ class ChannelFit(Checked, Saveable):
         windows = SymbolWindows.draw(self.source, self.channel.taps, 4096)
         objective = "objective" if self.loglik is None else "-log-likelihood per sample"
         history = [step.objective for step in self.history]
-        return plot_channel(self.channel, windows, history, objective, self.trusted)
+        return plot_channel(self.channel, windows, history, objective, bool(self.trusted))
 
     def summary(self) -> str:
         """The channel's parameters and how well it fits.

@@ -18,6 +18,8 @@ BAD_INPUT, INTERRUPTED = 2, 130
 SPELLINGS = {
     "prior=Ridge(...)": "--ridge",
     "within=Ball(...)": "--ball",
+    "prior=SmoothDecay()": "--smooth-decay",
+    "feedback=True": "--feedback",
     "flips=": "--flips",
     'method="em"': "--method em",
 }

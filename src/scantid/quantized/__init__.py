@@ -4,7 +4,7 @@ from scantid.quantized._effective import is_effective
 from scantid.quantized._fit import fit
 from scantid.quantized._likelihood import Likelihood
 from scantid.quantized._model.constraints import Ball, Box
-from scantid.quantized._model.flips import Asymmetric, FlipCurve, NearThreshold
+from scantid.quantized._model.flips import Asymmetric, FlipCurve, NearThreshold, Symmetric
 from scantid.quantized._model.priors import Ridge, SmoothDecay
 from scantid.quantized._model.sensors import Comparator, Quantizer
 from scantid.quantized._result import Fit, Iterate
@@ -24,6 +24,7 @@ __all__ = [
     "Quantizer",
     "Ridge",
     "SmoothDecay",
+    "Symmetric",
     "fit",
     "is_effective",
     "select_taps",

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from scantid._arrays import Floats, Integers
+from scantid._containers import check_aligned, index_of
 from scantid._engine import Team, native, spread
 from scantid._terms.matrix import as_term
 from scantid.quantized._model.layout import Kernel
@@ -33,8 +34,9 @@ def is_effective(
     bool
     """
     term, link = as_term(regressors), Link(0.0, 1.0)
+    check_aligned(regressors=term.index, bits=index_of(bits))
     record, p = SensorRecord(term, bits, link, None, exact=True), term.shape[1]
-    first, batch = term.first_row, 4 * p + 60
+    first, stop, batch = term.usable.start, term.usable.stop, 4 * p + 60
 
     def signs(rows: Integers | slice) -> Floats:
         readings = native(record.readings[rows])
@@ -46,7 +48,7 @@ def is_effective(
 
         def keep_worst(rows: slice, margins: Floats) -> None:
             margins *= signs(rows)
-            margins[: max(first - rows.start, 0)] = 0
+            margins[: max(first - rows.start, 0)] = margins[max(stop - rows.start, 0) :] = 0
             wrong = np.flatnonzero(margins < 0)
             wrong = wrong[np.argpartition(margins[wrong], min(batch, len(wrong)) - 1)[:batch]]
             found.update(zip((rows.start + wrong).tolist(), margins[wrong].tolist(), strict=True))
@@ -61,7 +63,7 @@ def is_effective(
     with Team(workers, progress) as team:
         origin = np.zeros(p + Kernel.LINK_SIZE)
         LikelihoodPass(record, team).sums(link, Order.VALUE, origin)  # it checks every row
-        chosen = spread(first, len(term), min(len(term) - first, batch))
+        chosen = spread(first, stop, min(stop - first, batch))
         while True:
             signed = term.take(chosen) * signs(chosen)[:, None]
             directions = _separating(signed[~np.isnan(signed).any(axis=1)])

@@ -4,18 +4,24 @@ from typing import Any, Literal
 
 from numpy.typing import ArrayLike
 
-from scantid._arrays import as_count, as_finite_vector, as_number, check_choice
+from scantid._arrays import Floats, as_count, as_finite_vector, as_number, check_choice
+from scantid._checks import verdict
 from scantid._engine import Team, serial_blas
-from scantid._errors import option
+from scantid._errors import option, warn
 from scantid._terms.matrix import as_term
+from scantid.quantized._checks.convergence import Convergence
+from scantid.quantized._checks.examine import examine
 from scantid.quantized._model.constraints import Constraint
 from scantid.quantized._model.priors import Prior
 from scantid.quantized._model.sensors import Sensor, link_of
 from scantid.quantized._passes.likelihood import LikelihoodPass
 from scantid.quantized._passes.record import SensorRecord
-from scantid.quantized._problem import EM_STEPS, NEWTON_STEPS, Problem
 from scantid.quantized._report import report
 from scantid.quantized._result import Fit
+from scantid.quantized._solve.estimates import Estimates, estimates_of
+
+COV_KINDS = "auto", "fisher", "sandwich"
+from scantid.quantized._solve.problem import EM_STEPS, NEWTON_STEPS, Problem
 
 
 def fit(
@@ -27,6 +33,7 @@ def fit(
     within: Constraint | None = None,
     prior: Prior | None = None,
     method: Literal["newton", "em"] = "newton",
+    cov: Literal["auto", "fisher", "sandwich"] = "auto",
     start: ArrayLike | None = None,
     tol: float = 1e-6,
     max_iter: int | None = None,
@@ -88,8 +95,11 @@ def fit(
     array([-1. ,  0.5])
     """
     check_choice(method, "method", ("newton", "em"))
+    check_choice(cov, "cov", COV_KINDS)
     term, by_em = as_term(regressors), method == "em"
-    link = link_of(sensor, len(term), needed_by=option('method="em"') if by_em else None)
+    needed_by = option('method="em"') if by_em else None
+    stated = link_of(sensor, term, needed_by=needed_by, readings=readings, weights=weights)
+    link = stated.identifiable()
     if not isinstance(within, Constraint | None):
         raise TypeError(f"within must be a Box or a Ball, not {type(within).__name__}.")
     if not isinstance(prior, Prior | None):
@@ -102,8 +112,23 @@ def fit(
     steps = default if max_iter is None else as_count(max_iter, "max_iter")
     with Team(workers, progress) as team, serial_blas():
         likelihood = LikelihoodPass(SensorRecord(term, readings, link, weights), team)
-        problem = Problem(likelihood, link, within, prior, theta, tol, steps)
-        if by_em:
-            advice = "; or use Newton's method, which also tells if there is a maximum to reach"
-            return report(problem.by_em(), sensor, advice)
-        return report(problem.by_newton(), sensor, "")
+        problem = Problem(likelihood, link, within, prior, theta, tol, steps, by_em)
+        found = report(examine(problem), sensor, cov)
+    if stated.hides_offset:
+        warn(
+            "With one constant threshold, the bits cannot tell the output's offset from the noise "
+            f"scale, so taps and threshold are in units of the noise. State {option('offset')}, "
+            f"the output at zero input, or {option('noise_scale')}."
+        )
+    return found
+
+
+def unchecked(rows: Floats, bits: Any, sensor: Sensor, weights: Any, prior: Prior) -> Estimates:
+    """The maximum alone, for a classifier: it is judged by its predictions, not as a true model."""
+    term = as_term(rows)
+    link = link_of(sensor, term)
+    with Team() as team, serial_blas():
+        likelihood = LikelihoodPass(SensorRecord(term, bits, link, weights), team)
+        found = Problem(likelihood, link, prior=prior).solve()
+        verdict("The fit is", [Convergence(found, by_em=False).check()])
+        return estimates_of(found, found.fisher)

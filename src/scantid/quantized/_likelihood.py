@@ -37,7 +37,7 @@ class Likelihood:
         progress: bool = False,
     ) -> None:
         term = as_term(regressors)
-        link = link_of(sensor, len(term), needed_by="Likelihood")
+        link = link_of(sensor, term, needed_by="Likelihood", readings=readings, weights=weights)
         self._record = SensorRecord(term, readings, link, weights, exact=True)
         self._coordinates = Coordinates(link, self._record.scales, plain_taps=True)
         self._team = workers, progress

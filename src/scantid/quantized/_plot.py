@@ -3,7 +3,7 @@
 import numpy as np
 
 from scantid._arrays import Floats
-from scantid._figures import GUIDE, Axes, band, draw_taps, legend
+from scantid._figures import BAND, GUIDE, Axes, band, draw_taps, legend
 from scantid.quantized._model.sensors import Sensor
 from scantid.quantized._passes.forward import chances_at
 
@@ -65,3 +65,24 @@ def calibration(axes: Axes, sensor: Sensor, bins: Floats) -> None:
     errors = 1.96 * np.sqrt(np.abs(variances) / totals)
     axes.plot([0, codes[-1]], [0, codes[-1]], **GUIDE)
     axes.errorbar(predicted, observed, errors, fmt="o", markersize=4, linewidth=1)
+
+
+def correlation(axes: Axes, table: Floats, names: list[str]) -> None:
+    """A line for each input that has one, from `Fit.correlation`."""
+    shown = np.flatnonzero(np.isfinite(table[1:, 0]))
+    axes.plot(table[0], table[1 + shown].T, linewidth=1)
+    axes.axhspan(-1.96, 1.96, **BAND)
+    if len(names) > 1:
+        axes.margins(y=0.25)
+        legend(axes, [names[k] for k in shown])
+
+
+def course(axes: Axes, table: Floats) -> None:
+    """The batches of `Fit.course`. Those that say next to nothing may lie off the scale."""
+    rows, means, errors = table.T
+    axes.plot(rows, means, ".-", linewidth=1)
+    axes.fill_between(rows, -1.96 * errors, 1.96 * errors, **BAND)
+    sure = errors <= 5 * np.median(errors)
+    reach = 1.15 * np.maximum(np.abs(means), 1.96 * errors)[sure].max()
+    axes.set_ylim(-reach, reach)
+    axes.locator_params(axis="x", nbins=5)

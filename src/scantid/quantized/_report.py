@@ -1,113 +1,79 @@
-"""From a maximum to a `Fit` in the user's units, with a warning for what falls short."""
+"""From an examined maximum to a `Fit`, with a warning for what falls short."""
 
-import math
-from typing import Any
+from typing import Literal, TypeAlias
 
 import numpy as np
 
 from scantid._arrays import Floats, frozen
+from scantid._checks import verdict
 from scantid._errors import option, warn
-from scantid.quantized._model.layout import Index
+from scantid.quantized._checks.examine import Examined
 from scantid.quantized._model.sensors import Sensor
 from scantid.quantized._result import Fit, Iterate
-from scantid.quantized._solve.ascent import Outcome
+from scantid.quantized._solve.estimates import estimates_of, scale_is_vague
 from scantid.quantized._solve.maximum import Maximum
 
+CovKind: TypeAlias = Literal["fisher", "sandwich"]
 
-def report(found: Maximum, sensor: Sensor, advice: str) -> Fit:
-    """The `Fit` of a maximum. `advice` is for one that did not converge."""
+
+def report(examined: Examined, sensor: Sensor, cov_kind: CovKind | Literal["auto"]) -> Fit:
+    """The `Fit` in the user's units."""
+    found = examined.found
     objective, ascent, sums = found.objective, found.ascent, found.final.sums
-    term, relative = objective.likelihood.record.term, _is_relative(found)
-    if ascent.outcome is Outcome.UNFINISHED:
-        steps = len(ascent.path) - 1
-        warn(f"The fit did not converge in {steps} iterations. Raise {option('max_iter')}{advice}.")
-    elif not ascent.converged:
+    term = objective.likelihood.record.term
+    used_kind, cov = _covariance(found, cov_kind)
+    estimates = estimates_of(found, cov)
+    if examined.doubt is not None and cov_kind == "auto":  # as a mixture of the two would have it
+        cov = estimates.cov + np.outer(examined.doubt, examined.doubt) / 2
+        estimates = estimates._replace(cov=cov, stderr=np.sqrt(cov.diagonal()))
+    outcomes = examined.checks()
+    several = sum(not check.passed for check in outcomes) > 1
+    checks = verdict(
+        "The fit is", outcomes, "One flaw can fail several checks: mend the first." * several
+    )
+    if scale_is_vague(found):
+        s, error = found.precision_of_noise()
         warn(
-            "The fit did not converge: the likelihood is too flat to locate its maximum. Use a "
-            f"prior, a smaller within or a larger {option('tol')}{advice}."
+            f"The record does not fix the noise scale (1 / noise_scale = {s:.3g} +- {error:.3g}), "
+            f"so taps and threshold are in units of the noise. State {option('noise_scale')}, or "
+            "move the threshold away from the mean output."
         )
-    path, cov = _in_units(found, relative)
-    errors = np.sqrt(np.maximum(cov.diagonal(), 0))
-    estimates, stderr = _of_sensor(found, path[-1], errors, relative)
     history = tuple(
         Iterate(theta, value + objective.penalty(z))
-        for theta, (z, value) in zip(frozen(path[:, Index.TAPS].copy()), ascent.path, strict=True)
+        for theta, (z, value) in zip(frozen(estimates.path.copy()), ascent.path, strict=True)
     )
     assert sums.bins is not None
     bins = sums.bins[sums.bins[:, 0] > 0]
     bins[:, 1:] /= bins[:, :1]
-    stem = "u" if term.has_lags else "x"
-    numbered = tuple(f"{stem}{k + 1}" for k in range(term.inputs)) if term.inputs > 1 else (stem,)
     return Fit(
         theta=history[-1].theta,
-        stderr=frozen(errors[Index.TAPS]),
-        cov=frozen(cov[Index.TAPS, Index.TAPS].copy()),
-        cov_kind=found.cov_kind,
+        stderr=frozen(estimates.stderr),
+        cov=frozen(estimates.cov.copy()),
+        cov_kind=used_kind,
         loglik=history[-1].loglik,
-        sensor=sensor._filled(estimates),
-        sensor_stderr=stderr,
-        relative=relative,
+        sensor=sensor._filled(estimates.values),
+        sensor_stderr=estimates.errors,
+        relative=estimates.relative,
         n_samples=int(sums.weight) if sums.weight.is_integer() else sums.weight,
         converged=ascent.converged,
         history=history,
-        inputs=term.names or numbered,
+        inputs=term.labels,
         delay=term.delay if term.has_lags else None,
         calibration=frozen(bins),
+        correlation=frozen(examined.correlation),
+        course=frozen(examined.course),
+        checks=checks,
     )
 
 
-def _is_relative(found: Maximum) -> bool:
-    """Whether the fit has to stay in units of the noise."""
-    coordinates = found.objective.coordinates
-    if not (coordinates.scale_is_free and coordinates.is_affine):
-        return coordinates.relative
-    if found.fixes_scale and not coordinates.relative:
-        return False
-    s, error = found.precision_of_noise()
-    warn(
-        f"The record does not fix the noise scale (1 / noise_scale = {s:.3g} +- {error:.3g}), so "
-        f"taps and threshold are in units of the noise. State {option('noise_scale')}, or move the "
-        "threshold away from the mean output."
-    )
-    return True
-
-
-def _in_units(found: Maximum, relative: bool) -> tuple[Floats, Floats]:
-    """The index's parameters along the path, and their last covariance by the delta method.
-
-    Divided by s, the entries (w, 1, k) are the taps, the noise scale and the threshold.
-    """
-    coordinates = found.objective.coordinates
-    path = coordinates.parameters(np.array([z for z, _ in found.ascent.path]))
-    slopes = coordinates.slopes(found.ascent.z).copy()
-    if not relative:
-        s, slope_of_s = path[:, Index.PRECISION, None].copy(), slopes[Index.PRECISION].copy()
-        path[:, Index.PRECISION], slopes[Index.PRECISION] = 1, 0
-        path /= s
-        slopes = (slopes - path[-1, :, None] * slope_of_s) / s[-1]
-    if found.singular:
-        return path, np.full((len(slopes), len(slopes)), np.inf)
-    return path, slopes @ found.cov @ slopes.T
-
-
-def _of_sensor(
-    found: Maximum, values: Floats, errors: Floats, relative: bool
-) -> tuple[dict[str, Any], dict[str, float]]:
-    """The sensor's estimates and their standard errors, by name."""
-    coordinates, z = found.objective.coordinates, found.ascent.z
-    link, unknowns = coordinates.link, coordinates.unknowns
-    rates = dict(zip((rate.name for rate in link.rates), unknowns.each_rate, strict=True))
-    estimates: dict[str, Any] = {name: float(z[i]) for name, i in rates.items()}
-    stderr = {name: math.sqrt(found.cov[i, i]) if z[i] else math.nan for name, i in rates.items()}
-    places = {"noise_scale": Index.PRECISION} if coordinates.scale_is_free and not relative else {}
-    if link.threshold is None:
-        places["threshold"] = Index.LOCATION
-    estimates |= {name: float(values[i]) for name, i in places.items()}
-    stderr |= {name: float(errors[i]) for name, i in places.items()}
-    if relative:
-        estimates["noise_scale"] = 1.0
-    if relative and coordinates.scale_is_free:
-        estimates["threshold"] = values[Index.PRECISION] * link.threshold
-        if isinstance(link.threshold, float):
-            stderr["threshold"] = abs(link.threshold) * float(errors[Index.PRECISION])
-    return estimates, stderr
+def _covariance(found: Maximum, kind: CovKind | Literal["auto"]) -> tuple[CovKind, Floats]:
+    if kind == "auto":
+        return "sandwich" if found.is_coloured else "fisher", found.cov
+    if kind == "fisher" or found.singular:
+        return kind, found.fisher
+    if found.scatter is None:
+        raise ValueError(
+            f"A sandwich needs batches of rows, and {found.final.sums.rows} rows are too few. Leave "
+            f"{option('cov')} at its default."
+        )
+    return kind, found.scatter.sandwich()

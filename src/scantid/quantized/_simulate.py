@@ -42,7 +42,7 @@ def simulate(
         Unsigned integers or, if some rows are not finite, floats with NaN in those rows.
     """
     term = as_term(regressors)
-    link = link_of(sensor, len(term), needed_by="simulate")
+    link = link_of(sensor, term, needed_by="simulate")
     taps = as_finite_vector(theta, "theta", term.shape[1])
     with Team(workers, progress) as team:
         return draw(term, taps, link, np.random.default_rng(rng), team)

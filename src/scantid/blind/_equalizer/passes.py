@@ -6,11 +6,13 @@ import numpy as np
 
 from scantid._arrays import Array, Floats, Integers
 from scantid._engine import Record, Rows, Team, batches, check_finite
-from scantid._kernels.equalizer import HEAD_SIZE, EqualizerKernel
+from scantid._kernels.equalizer import HEAD_SIZE, SPELL_LENGTH, EqualizerKernel
 from scantid.blind._equalizer.filter import Equalizer
 from scantid.blind._equalizer.rails import Rails
+from scantid.blind._residuals import Clearance
 
-ROWS, LOGLIK, POWER, SQUARES, EYE, WRONG, BROKEN = range(HEAD_SIZE)
+ROWS, LOGLIK, POWER, SQUARES, EYE, WRONG, OVERSHOOTS, BROKEN = range(HEAD_SIZE)
+CLOSED = HEAD_SIZE  # in the sums of decisions
 STRETCHES = 16  # of a record, which are judged apart
 
 
@@ -72,19 +74,27 @@ class EqualizerPass:
             check_finite(self.signal, "received")
         return np.asarray(sums / np.maximum(sums[:, :1], 1))
 
+    def clearances(self, filters: Floats) -> list[Clearance]:
+        """That of each rail."""
+        squares = np.diff(self.rails.values) ** 2
+        return [Clearance.of(squares, variance) for variance in filters[:, -1].tolist()]
+
     def decide(self, filters: Floats) -> tuple[Floats, Floats, Floats]:
         """Symbols and soft estimates, a column for each rail, and the head of each stretch."""
         (starts, stops), rails, levels = self._rows.runs.T, len(filters), self.rails.source.levels
         symbols, soft = np.empty((self.count, rails)), np.empty((self.count, rails))
         skipped = stops - np.cumsum(stops - starts)  # rows before each stretch that are in none
+        clearances = self.clearances(filters)
 
         def add(opened: EqualizerKernel, runs: Integers, sums: Floats) -> None:
             for run, stretch in zip(runs, stops.searchsorted(runs[:, 0], "right"), strict=True):
                 rows = slice(*run - skipped[stretch])
-                outputs = levels, symbols[rows], soft[rows]
+                spells = np.zeros((rails, -(-(run[1] - run[0]) // SPELL_LENGTH)))
+                outputs = levels, symbols[rows], soft[rows], spells
                 opened.slice(run[None], self._slicer, filters, sums[stretch], *outputs)
+                sums[stretch, :, CLOSED] += list(map(Clearance.closed, clearances, spells))
 
         sums = self._sum(add, self._cost * rails, len(starts), rails, HEAD_SIZE + self.features)
         if sums[..., BROKEN].any():
             check_finite(self.signal, "received")
-        return symbols, soft, sums[..., :HEAD_SIZE]
+        return symbols, soft, sums[..., : CLOSED + 1]

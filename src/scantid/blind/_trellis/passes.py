@@ -10,6 +10,8 @@ import numpy as np
 from scantid._arrays import Array, Floats, Integers
 from scantid._engine import Record, Rows, Team, check_finite, probe, share
 from scantid._kernels import trellis as kernel
+from scantid._kernels.equalizer import SPELL_LENGTH
+from scantid.blind._residuals import Clearance
 from scantid.blind._sources import Source
 
 LANES = 16  # windows that the widest vector runs at once
@@ -83,21 +85,35 @@ class TrellisPass:
         return Expectation(sums[:, LOGLIK], sums[:, OWN], table[:, 0], table[:, 1])
 
     def decide(
-        self, means: Floats, noise: float, method: int
+        self, means: Floats, noise: float, method: int, clearance: Clearance | None = None
     ) -> tuple[Floats, Floats, float, float]:
-        """Symbols, soft estimates, and the shares of expected errors and of wild samples."""
+        """Symbols, soft estimates, and the shares of expected errors and of wild samples.
+
+        With a `clearance`, the errors that the residuals show count too.
+        """
         trellis = self._trellis(means[None], np.array([noise]))
         symbols, soft = np.empty(len(self)), np.empty(len(self))
 
         def fill(opened: kernel.TrellisKernel, block: Integers) -> Floats:
             (start, stop), head = block[0].tolist(), np.zeros(kernel.HEAD_SIZE)
             outputs = symbols[start:stop], soft[start:stop]
-            opened.decide(trellis, start, self.core, self.margin, method, *outputs, head)
-            return head
+            decide = partial(
+                opened.decide, trellis, start, self.core, self.margin, method, *outputs
+            )
+            if clearance is None:
+                return np.append(head, [decide(head), 0])
+            spells = np.zeros((-(-(stop - start) // self.core), -(-self.core // SPELL_LENGTH)))
+            overshoots = decide(head, clearance.distance, clearance.focus, spells)
+            return np.append(head, [overshoots, clearance.closed(spells.ravel())])
 
         head = self._rows.sum(fill, self._blocks, here=True)
         self._check(head)
-        return symbols, soft, float(head[OWN] / len(self)), float(head[WILD] / len(self))
+        wrong = (
+            clearance.errors(self.source, len(self), *head[OWN:].tolist())
+            if clearance
+            else head[OWN]
+        )
+        return symbols, soft, float(wrong / len(self)), float(head[WILD] / len(self))
 
     def _trellis(self, means: Floats, noises: Floats) -> kernel.Trellis:
         alphabet = self.source.levels, self.source.probabilities

@@ -12,7 +12,9 @@ from scantid._io.tree import as_tree
 DOUBTFUL = 3  # the exit status of a result that is not converged or not trusted
 
 
-def emit(result: Any, options: argparse.Namespace, *, sound: bool = True, **more: float) -> int:
+def emit(
+    result: Any, options: argparse.Namespace, *, sound: bool | None = True, **more: float
+) -> int:
     """Store, draw and print a result and any `more` figures, and return the exit status."""
     if getattr(options, "save", None):
         result.save(options.save)

@@ -1,1 +1,1 @@
-"""Tests of a maximum against the record: a module for each."""
+"""Whether a larger model would explain the record materially better: a class for each check."""

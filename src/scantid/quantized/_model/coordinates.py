@@ -1,7 +1,7 @@
 """From the unknowns z to the index's parameters u and the kernel's v, as `layout` names them."""
 
 import copy
-from collections.abc import Sequence
+from itertools import compress
 from typing import Self
 
 import numpy as np
@@ -18,8 +18,6 @@ class Coordinates:
 
     Parameters
     ----------
-    used : sequence of int, optional
-        The columns that get a tap; by default all.
     plain_taps : bool
         Keep the taps themselves in z (w, if the noise scale is unknown), for a prior or a
         constraint to act on.
@@ -27,36 +25,31 @@ class Coordinates:
 
     is_affine = True
 
-    def __init__(
-        self,
-        link: Link,
-        scales: Scales,
-        used: Sequence[int] | None = None,
-        plain_taps: bool = False,
-    ) -> None:
+    def __init__(self, link: Link, scales: Scales, plain_taps: bool = False) -> None:
         p, centres, spreads = scales
-        self.link, self.used = link, list(range(p) if used is None else used)
+        self.link = link
         varies = link.thresholds is not None
-        level = centres[p] if varies else link.threshold or 0.0
-        shows_scale = bool(varies or level or link.fixes_scale)
+        level = (centres[p] if varies else link.threshold or 0.0) - (link.offset or 0.0)
+        floats = link.threshold is None or link.offset is None
+        shows_scale = link.has_ruler or bool(level and not floats)
         self.relative = link.noise_scale is None and not shows_scale
         self.scale_is_free = link.noise_scale is None and shows_scale
-        free = link.threshold is None, self.scale_is_free
-        self.unknowns = unknowns = Unknowns(len(self.used), *free, len(link.rates))
-        self._free = self.used + [Index.LOCATION] * (link.threshold is None)
-        self._free += [Index.PRECISION] * self.scale_is_free
+        free = link.hysteresis is None, floats, self.scale_is_free
+        self.unknowns = unknowns = Unknowns(p, *free, len(link.rates))
+        self._free = [*range(p), *compress((Index.BAND, Index.LOCATION, Index.PRECISION), free)]
 
         # These maps act on (z, 1). With a stated noise scale, z is in the output's units.
         unit = 1 / (link.noise_scale or 1)
         to_u = np.zeros((p + Index.SENSOR_SIZE, unknowns.size + 1))
         to_u[self._free, range(len(self._free))] = unit
         to_u[Index.PRECISION, -1] = 0 if self.scale_is_free else unit
+        to_u[Index.BAND] += (link.hysteresis or 0.0) * to_u[Index.PRECISION]
         intercept = centres[:p] @ to_u[Index.TAPS] - level * to_u[Index.PRECISION]
         intercept -= to_u[Index.LOCATION]
 
         reach = np.zeros(len(to_u))
-        reach[Index.TAPS] = spreads[:p]
-        reach[Index.PRECISION] = spreads[p] if varies else link.width
+        reach[Index.TAPS], reach[Index.BAND] = spreads[:p], 0.5
+        reach[Index.PRECISION] = max(spreads[p] if varies else 0, link.width)
         self.units = np.ones(unknowns.size)
         """How far a unit of each unknown moves the index."""
         self.units[unknowns.linear] = unit * reach[self._free]
@@ -73,6 +66,8 @@ class Coordinates:
         to_v = np.zeros((len(centres) + Kernel.LINK_SIZE, unknowns.size + 1))
         columns, own = to_v[Kernel.COLUMNS], to_v[Kernel.OWN]
         columns[:p], columns[p:] = to_u[Index.TAPS], -to_u[Index.PRECISION]
+        if link.has_band:
+            columns[-1] = link.side_of_one * to_u[Index.BAND]
         to_v[Kernel.INTERCEPT] = intercept
         own[:] = link.own_precision[:, None] * to_u[Index.PRECISION]
         own[:, -1] += link.own
@@ -131,6 +126,7 @@ class Coordinates:
         other, rows = copy.copy(self), np.full(len(self.origin), 1 / factor)
         rows[Kernel.OWN] **= self.link.own_precision
         other.origin, other.basis = self.origin * rows, self.basis * rows[:, None]
+        other._u_origin, other._u_basis = self._u_origin / factor, self._u_basis / factor
         other.units = self.units.copy()
         other.units[self.unknowns.linear] /= factor
         return other

@@ -2,13 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.polynomial import polynomial
 
-from scantid._arrays import Array, Floats, as_number, as_vector, frozen, set_fields
+from scantid._arrays import Array, Floats, as_number, as_vector, frozen, set_fields, with_fields
 from scantid._engine import first_row
 from scantid._errors import place
 from scantid.quantized._model.links import Link, Rate
@@ -56,10 +56,23 @@ def with_flips(link: Link, flips: FlipModel | float | Array | None) -> Link:
     if isinstance(flips, FlipModel):
         return flips._link(link)
     if flips is None:
-        return replace(link, rates=(Rate("flips", (0, 1)),))
+        return Symmetric()._link(with_fields(link, held=link.held | {"flips"}))
     if isinstance(flips, float):
-        return replace(link, own=(flips, flips))
-    return replace(link, flips=flips)
+        return with_fields(link, own=(flips, flips))
+    return with_fields(link, flips=flips)
+
+
+@dataclass(frozen=True)
+class Symmetric(FlipModel):
+    """Flips with one unknown chance, which stays the same for both bits whatever the record shows.
+
+    See Also
+    --------
+    Asymmetric : A chance for each bit.
+    """
+
+    def _link(self, link: Link) -> Link:
+        return with_fields(link, rates=(Rate("flips", (0, 1)),))
 
 
 @dataclass(frozen=True)
@@ -87,9 +100,9 @@ class Asymmetric(FlipModel):
             )
 
     def _link(self, link: Link) -> Link:
-        fields = list(vars(self).items())[:: -1 if link.one_is_below else 1]
-        rates = [Rate(name, (slot,)) for slot, (name, rate) in enumerate(fields) if rate is None]
-        return replace(link, own=(fields[0][1] or 0.0, fields[1][1] or 0.0), rates=tuple(rates))
+        first, second = (getattr(self, rate.name) or 0.0 for rate in link.every_rate)
+        rates = tuple(rate for rate in link.every_rate if getattr(self, rate.name) is None)
+        return with_fields(link, own=(first, second), rates=rates)
 
 
 @dataclass(frozen=True)
@@ -117,7 +130,7 @@ class NearThreshold(FlipModel):
     def _link(self, link: Link) -> Link:
         if self.a == 0 or self.b == 0:
             return with_flips(link, self.a)
-        return replace(link, kind="bell", own=(self.a, self.b))
+        return with_fields(link, kind="bell", own=(self.a, self.b))
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -148,4 +161,4 @@ class FlipCurve(FlipModel):
         object.__setattr__(self, "table", frozen(table.T.copy()))
 
     def _link(self, link: Link) -> Link:
-        return replace(link, kind="curve", table=self.table.ravel())
+        return with_fields(link, kind="curve", table=self.table.ravel())

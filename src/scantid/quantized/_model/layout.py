@@ -1,9 +1,11 @@
 """The three vectors of a fit, and the names of their parts.
 
-The index is linear in its *parameters* u = (w, s, k), with w = theta / sigma,
-s = 1 / sigma and k = (unknown threshold) / sigma::
+The index is linear in its *parameters* u = (w, b, s, k), with w = theta / sigma,
+b = hysteresis / sigma and s = 1 / sigma. Of the threshold less the offset, `level` is the stated
+part and k * sigma the unknown part. `side` is 1/2 after a reading of "above", and -1/2 after one of
+"below"::
 
-    x = row . w - s * (stated threshold) - k
+    x = row . w + side * b - s * level - k
 
 The solver moves the *unknowns* z, and a pass takes the *kernel's* parameters v.
 """
@@ -16,10 +18,11 @@ from scantid._arrays import Floats
 class Index:
     """Places in u."""
 
-    TAPS = slice(-2)
+    TAPS = slice(-3)
+    BAND = -3
     PRECISION = -2
     LOCATION = -1
-    SENSOR_SIZE = 2
+    SENSOR_SIZE = 3
 
 
 class Kernel:
@@ -29,17 +32,18 @@ class Kernel:
     INTERCEPT = -3
     INDEX = slice(-2)  # the columns and the intercept
     OWN = slice(-2, None)
+    LINK = slice(-3, None)  # the intercept and those two
     LINK_SIZE = 3
 
 
 class Unknowns:
-    """Places in z: the taps, then k and s if they are unknown, then the flip rates."""
+    """Places in z: the taps, then b, k and s if they are unknown, then the flip rates."""
 
-    def __init__(self, taps: int, location: bool, precision: bool, rates: int) -> None:
-        linear = taps + location + precision
+    def __init__(self, taps: int, band: bool, location: bool, precision: bool, rates: int) -> None:
+        linear = taps + band + location + precision
         self.size = linear + rates
         self.taps = slice(0, taps)
-        self.location = taps if location else None
+        self.location = taps + band if location else None
         self.precision = linear - 1 if precision else None
         self.linear = slice(0, linear)  # those that the index is linear in
         self.rates = slice(linear, self.size)
@@ -47,7 +51,7 @@ class Unknowns:
 
 
 class Scales(NamedTuple):
-    """Of the kernel's columns: the term's `taps` columns, then any per-sample threshold.
+    """Of the kernel's columns: the term's `taps` columns, then any per-sample threshold and side.
 
     The kernels subtract `centres`, so that huge offsets do no harm. `spreads` are robust standard
     deviations, 0 for a column that is mostly constant.

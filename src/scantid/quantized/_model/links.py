@@ -4,12 +4,15 @@ The index is x = (output - threshold) / noise_scale. A link has two parameters o
 ``st_link`` in scantid.h lists for each `kind`.
 """
 
-from dataclasses import dataclass, field
-from typing import ClassVar, Literal, NamedTuple
+import math
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
 from scantid._arrays import Array, Floats
+from scantid._containers import in_memory
 
 NO_TABLE = np.empty(0)
 
@@ -23,7 +26,11 @@ class Rate(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Link:
-    """That of a comparator. `flips` holds a rate for each sample, if there is one."""
+    """That of a comparator. A field that is None is unknown.
+
+    `flips` holds a rate for each sample, if there is one. `held` names the sensor's fields that
+    the user left unstated, and that stay at their simplest values until they are `freed`.
+    """
 
     threshold: float | Array | None
     noise_scale: float | None
@@ -34,6 +41,9 @@ class Link:
     table: Floats = field(default_factory=lambda: NO_TABLE)
     rates: tuple[Rate, ...] = ()
     flips: Array | None = None
+    offset: float | None = 0.0
+    hysteresis: float | None = 0.0
+    held: frozenset[str] = frozenset()
 
     fixes_scale: ClassVar[bool] = False
     """Whether the readings show the noise scale, and its sign, whatever the threshold."""
@@ -46,6 +56,38 @@ class Link:
         return 2
 
     @property
+    def deviation(self) -> float:
+        """The noise's standard deviation, in noise scales."""
+        return math.pi / math.sqrt(3) if self.logistic else 1.0
+
+    @property
+    def side_of_one(self) -> int:
+        """1 if a reading of 1 means "above", and otherwise -1."""
+        return -1 if self.one_is_below else 1
+
+    @property
+    def every_rate(self) -> tuple[Rate, ...]:
+        """The rates of the widest model of constant flips."""
+        up, down = ("zero_to_one", "one_to_zero")[:: self.side_of_one]
+        return Rate(up, (0,)), Rate(down, (1,))
+
+    @property
+    def has_band(self) -> bool:
+        """Whether a reading may move the threshold of the next."""
+        return self.hysteresis != 0
+
+    @property
+    def has_ruler(self) -> bool:
+        """Whether stated distances show the noise scale, whatever the offset."""
+        return self.fixes_scale or self.thresholds is not None or bool(self.hysteresis)
+
+    @property
+    def hides_offset(self) -> bool:
+        """Whether an unstated offset and the noise scale are one unknown."""
+        unknown = "offset" in self.held and self.noise_scale is None
+        return unknown and not self.has_ruler and bool(self.threshold)
+
+    @property
     def targets(self) -> Floats:
         """A typical x for each code, over `gain`, from which least squares makes a start."""
         mostly_wrong = self.kind == "bits" and sum(self.own) > 1
@@ -55,8 +97,8 @@ class Link:
 
     @property
     def width(self) -> float:
-        """How far the outer codes lie from the threshold, in the output's units."""
-        return 0.0
+        """How far the outer edges lie from the threshold, in the output's units."""
+        return (self.hysteresis or 0.0) / 2
 
     @property
     def thresholds(self) -> Array | None:
@@ -74,14 +116,28 @@ class Link:
         """Whether its own parameters need derivatives."""
         return bool(self.rates) or (self.fixes_scale and self.noise_scale is None)
 
+    def identifiable(self) -> Self:
+        """The link without a threshold that an unknown offset makes useless."""
+        return replace(self, threshold=None) if self.hides_offset else self
+
+    def freed(self, names: Collection[str]) -> Self:
+        """The link with these of the sensor's fields unknown."""
+        changes: dict[str, Any] = dict.fromkeys(names)
+        if "flips" in names:
+            changes |= {"own": (0.0, 0.0), "rates": self.every_rate}
+        return replace(self, held=self.held.difference(names), **changes)
+
     def index(self, output: Floats, rows: slice) -> Floats:
         """The x of these rows' outputs, for a stated sensor."""
-        level = self.threshold if self.thresholds is None else np.asarray(self.thresholds[rows])
-        return np.asarray((output - np.asarray(level)) / (self.noise_scale or 1), np.float64)
+        level = self.threshold if self.thresholds is None else in_memory(self.thresholds[rows])
+        level = np.subtract(level, self.offset or 0.0, dtype=np.float64)  # type: ignore[arg-type]
+        return np.asarray((output - level) / (self.noise_scale or 1))
 
     def flips_in(self, rows: slice) -> Floats | None:
         """Those of these rows, if they vary."""
-        return None if self.flips is None else np.ascontiguousarray(self.flips[rows], np.float64)
+        if self.flips is None:
+            return None
+        return np.ascontiguousarray(in_memory(self.flips[rows]), np.float64)
 
     def gain(self, own: Floats, stretch: float) -> float:
         """The factor on the `targets`: `stretch`, unless the link's own parameters fix it."""
@@ -110,6 +166,10 @@ class CodeLink(Link):
     @property
     def levels(self) -> int:
         return len(self.table) - 1
+
+    @property
+    def every_rate(self) -> tuple[Rate, ...]:
+        return (Rate("flips", (0,)),)
 
     @property
     def targets(self) -> Floats:

@@ -8,6 +8,8 @@ import numpy as np
 from scantid._arrays import Floats, as_scale
 from scantid._linalg import definite
 
+FLOOR = 1e-4
+
 
 @dataclass(frozen=True)
 class Ridge:
@@ -29,9 +31,14 @@ class Ridge:
 class SmoothDecay:
     """Taps that vary smoothly and die away: the first-order stable spline.
 
-    The covariance of taps i and j of one input is ``c * decay**max(i, j)``. Each input's c and
-    decay maximise the Laplace approximation of the evidence. The columns of a plain matrix count
-    as the taps of one input.
+    The covariance of taps i and j of one input is ``c * decay**max(i, j)``, plus a floor of at most
+    ``c / 10_000`` that keeps late taps from being certain. Each input's c and decay maximise the
+    Laplace approximation of the evidence. The columns of a plain matrix count as one input's taps.
+
+    References
+    ----------
+    G. Pillonetto and G. De Nicolao, "A new kernel-based approach for linear system identification",
+    Automatica 46(1), 2010.
     """
 
 
@@ -42,7 +49,7 @@ class StableSpline:
     """`SmoothDecay` for given inputs and taps, with its c and decay.
 
     Under it the differences theta[i] - theta[i + 1] are independent, with variance
-    c (1 - decay) decay**i; the last tap has variance c decay**i.
+    c (1 - decay) decay**i; the last tap has variance c decay**i. Each also gets c FLOOR / taps.
     """
 
     def __init__(self, sizes: Floats, taps: int) -> None:
@@ -59,7 +66,8 @@ class StableSpline:
         log_c, rate = guess[0::2, None], np.exp(guess[1::2, None])
         inner = self._lag < self._taps - 1
         logs = log_c - rate * self._lag + inner * np.log(-np.expm1(-rate))
-        return logs, rate * (inner / np.expm1(rate) - self._lag)
+        floored = np.logaddexp(logs, log_c + np.log(FLOOR / self._taps))
+        return floored, rate * (inner / np.expm1(rate) - self._lag) * np.exp(logs - floored)
 
     def precision(self) -> Floats:
         """The inverse of the prior's covariance."""

@@ -1,12 +1,17 @@
 """The passes from known taps to readings, or to their chances."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from scantid._arrays import Array, Floats, Rng
 from scantid._engine import Team
+from scantid._kernels.likelihood import carry
 from scantid._terms.term import PIECE, Term
 from scantid.quantized._model.links import Link
 from scantid.quantized._passes.likelihood import in_kernel
+
+ONES = range(1, 2)
 
 
 def chances_at(link: Link, x: Floats, codes: range, flips: Floats | None = None) -> Floats:
@@ -23,9 +28,14 @@ def chances(term: Term, theta: Floats, link: Link, codes: range, team: Team) -> 
     found = np.empty((len(term), len(codes)))
 
     def fill(rows: slice, output: Floats) -> None:
-        found[rows] = chances_at(link, link.index(output, rows), codes, link.flips_in(rows))
+        x, flips = link.index(output, rows), link.flips_in(rows)
+        if link.has_band:
+            before = found[rows.start - 1, 0] if rows.start else np.nan
+            carry(_after_each_reading(link, x, flips), before, found[rows, 0])
+        else:
+            found[rows] = chances_at(link, x, codes, flips)
 
-    term.evaluate(theta, team, fill)
+    _evaluate(term, theta, link, team, fill)
     return found
 
 
@@ -40,13 +50,32 @@ def draw(term: Term, theta: Floats, link: Link, rng: Rng, team: Team) -> Array:
         stream = np.random.default_rng(seeds[rows.start // PIECE])
         x, flips = link.index(output, rows), link.flips_in(rows)
         lost[rows] = np.isnan(x)
-        if link.levels == 2:
-            readings[rows] = stream.random(len(x)) < chances_at(link, x, range(1, 2), flips)[:, 0]
+        if link.has_band:
+            outcomes = stream.random(len(x)) < _after_each_reading(link, x, flips)
+            before = readings[rows.start - 1] if rows.start and not lost[rows.start - 1] else np.nan
+            carry(np.where(lost[rows], np.nan, outcomes), before, x)
+            readings[rows] = x == 1
+        elif link.levels == 2:
+            readings[rows] = stream.random(len(x)) < chances_at(link, x, ONES, flips)[:, 0]
         else:
             readings[rows] = _codes(link, x, link.own[0] if flips is None else flips, stream)
 
-    term.evaluate(theta, team, fill, multiple=PIECE)
+    _evaluate(term, theta, link, team, fill)
     return np.where(lost, np.nan, readings) if lost.any() else readings
+
+
+def _evaluate(
+    term: Term, theta: Floats, link: Link, team: Team, fill: Callable[[slice, Floats], None]
+) -> None:
+    if link.has_band:
+        team.workers = 1  # each piece goes on from the one before
+    term.evaluate(theta, team, fill, multiple=PIECE)
+
+
+def _after_each_reading(link: Link, x: Floats, flips: Floats | None) -> Floats:
+    """The chance of a 1 after a 0, after a lost reading and after a 1: a row each."""
+    half = link.side_of_one * link.width / (link.noise_scale or 1)
+    return np.vstack([chances_at(link, x + shift, ONES, flips).T for shift in (-half, 0, half)])
 
 
 def _codes(link: Link, x: Floats, glitch: Floats | float, rng: Rng) -> Array:

@@ -1,7 +1,7 @@
 """A term and its readings, checked and made ready for the kernels."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NoReturn
 
 import numpy as np
@@ -10,6 +10,7 @@ from scantid._arrays import Array, Floats, as_vector
 from scantid._engine import Record, first_row, probe
 from scantid._errors import place
 from scantid._kernels.likelihood import LikelihoodKernel
+from scantid._kernels.scores import quantile_ranges
 from scantid._kernels.tiles import Columns
 from scantid._terms.term import Term
 from scantid.quantized._model.layout import Scales
@@ -17,7 +18,7 @@ from scantid.quantized._model.links import Link
 
 
 class SensorRecord:
-    """A per-sample threshold is one more column after the term's.
+    """After the term's columns come any per-sample threshold, and the last reading if it matters.
 
     An `exact` record is for single passes at given taps: its columns are not centred, and its sums
     are all in double precision.
@@ -28,24 +29,59 @@ class SensorRecord:
     ) -> None:
         self.term, self._levels = term, link.levels
         self.readings = self._per_row(readings, "readings")
+        self.is_weighted = weights is not None
         self._weights = None if weights is None else self._per_row(weights, "weights")
-        if term.first_row >= len(term):
+        if not term.usable:
             raise ValueError(
                 f"The record has no usable row: it has {len(term)} samples, and a row needs "
-                f"{term.reach + 1}."
+                f"{len(term) - term.usable.stop + term.usable.start + 1}."
             )
         extra = [] if link.thresholds is None else [link.thresholds]
         taps = [term.taps] * term.inputs + [1] * len(extra)
         delays = [term.delay] * term.inputs + [0] * len(extra)
-        signals = [*term.signals, *extra]
+        self.signals = signals = [*term.signals, *extra]
         centres, spreads = np.zeros((2, len(taps))) if exact else _quartiles(signals)
+        self.centres, self._spreads = centres, spreads  # of each of the `signals`' columns
+        if link.has_band:
+            extra, taps, delays = [*extra, self.readings], [*taps, 1], [*delays, 1]
+            centres, spreads = np.append(centres, 0), np.append(spreads, 0.5)
+        self._taps = taps
+        self._context = max(term.reach, link.has_band), term.lead
         self.scales = Scales(term.shape[1], centres.repeat(taps), spreads.repeat(taps))
+        guards = [term.guard] * term.inputs + [0] * len(extra)
         optional = [self._weights, link.flips]
         present = [each is not None for each in optional]
-        self._opener = partial(_open, taps, delays, centres, present)
+        self._opener = partial(
+            _open, (taps, delays, centres, False, link.has_band, guards), present
+        )
         self._rest = [*extra, self.readings, *(each for each in optional if each is not None)]
-        self.fits_floats = weights is None and 1e-8 < spreads.min() <= spreads.max() < 1e8
+        self.fits_floats = weights is None and all(1e-8 < each < 1e8 for each in spreads.tolist())
         """Whether the products of its columns lie well inside the range of single precision."""
+
+    def for_link(self, link: Link) -> "SensorRecord":
+        """The same rows, with the columns that another link needs."""
+        return SensorRecord(self.term, self.readings, link, self._weights)
+
+    @cached_property
+    def sizes(self) -> Floats:
+        """A typical distance of each of the `signals` from its centre, or 0 if none was seen.
+
+        It is the spread or, for a signal that mostly rests, the median of what movement there is.
+        """
+        sizes: Floats = self._spreads
+        if 0 in sizes.tolist():
+            sizes = sizes.copy()
+            samples = np.column_stack(probe(self.signals, 64, min(64, len(self.term))))
+            for k in np.flatnonzero(sizes == 0):
+                moves = np.abs(samples[:, k] - self.centres[k])
+                moves = np.sort(moves[moves > 0])
+                sizes[k] = moves[(len(moves) - 1) // 2] if len(moves) else 0
+        return sizes
+
+    def by_column(self, values: Floats, rest: float) -> Floats:
+        """A value for each of the kernel's columns, from one for each signal and the `rest`."""
+        every = np.append(values, rest) if len(values) < len(self._taps) else values
+        return every.repeat(self._taps)
 
     def _per_row(self, values: Any, name: str) -> Array:
         vector = as_vector(values, name)
@@ -58,7 +94,7 @@ class SensorRecord:
 
     def holding(self, signals: Sequence[Array]) -> Record[LikelihoodKernel]:
         """The record whose columns are the lags of these signals of the term."""
-        return Record([*signals, *self._rest], self._opener, before=self.term.reach)
+        return Record([*signals, *self._rest], self._opener, *self._context)
 
     def refuse(self) -> NoReturn:
         """Name the first thing that is wrong, once a pass has met something."""
@@ -90,26 +126,17 @@ class SensorRecord:
 
 
 def _open(
-    taps: list[int],
-    delays: list[int],
-    centres: Floats,
-    present: list[bool],
-    pieces: Sequence[Array],
-    origin: int,
+    layout: tuple[Any, ...], present: list[bool], pieces: Sequence[Array], origin: int
 ) -> LikelihoodKernel:
     rest = list(pieces)
     flips, weights = (rest.pop() if there else None for there in reversed(present))
     readings = rest.pop()
-    return LikelihoodKernel(Columns(rest, origin, taps, delays, centres), readings, weights, flips)
+    columns = Columns(rest, origin, *layout)
+    return LikelihoodKernel(columns, readings, weights, flips)
 
 
-def _quartiles(signals: Sequence[Array]) -> tuple[Floats, Floats]:
+def _quartiles(signals: Sequence[Array]) -> Floats:
     """A centre and a spread for each signal, from a few samples, whatever outliers there are."""
-    samples = np.column_stack(probe(signals, 63)).astype(np.float64)
-    finite = np.isfinite(samples)
-    samples[~finite] = np.nan
-    samples.sort(axis=0)
-    counts, columns = finite.sum(0), np.arange(samples.shape[1])
-    samples[0, counts == 0] = 0
-    low, high = samples[counts // 4, columns], samples[counts * 3 // 4, columns]
-    return low / 2 + high / 2, (high - low) / 1.35
+    found = np.array(quantile_ranges(np.column_stack(probe(signals, 63)).astype(np.float64), 0.25))
+    found[1] /= 1.35
+    return found

@@ -17,6 +17,7 @@ class Outcome(enum.Enum):
     UNFINISHED = enum.auto()
     STUCK = enum.auto()
     RUNAWAY = enum.auto()
+    SEPARATED = enum.auto()  # a runaway that proves that there is no finite maximum at all
 
 
 @dataclass(eq=False)
@@ -33,6 +34,8 @@ class Ascent:
         Where z was heading when the objective went flat.
     first_gain : float
         Twice the rise that the first step promised.
+    summit : float
+        The highest value of any ascent beside it, such as one that ran away.
     """
 
     path: list[tuple[Floats, float]]
@@ -41,6 +44,7 @@ class Ascent:
     final: Point | None = None
     direction: Floats | None = None
     first_gain: float = math.nan
+    summit: float = -math.inf
 
     @property
     def z(self) -> Floats:

@@ -1,84 +1,130 @@
 """A maximum with its covariance."""
 
 import math
-from dataclasses import dataclass
-from typing import Literal, Self
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from scantid._arrays import Floats
-from scantid._linalg import Cholesky
-from scantid.quantized._model.layout import Index
+from scantid.quantized._model.layout import Index, Kernel
 from scantid.quantized._solve.ascent import Ascent
+from scantid.quantized._solve.covariance import LEAST_ROWS, Scatter, fisher_covariance
 from scantid.quantized._solve.objective import Objective, Point
 
-VAGUE = 1e6  # errors so many times the estimate are what rounding leaves of a flat likelihood
+SURE = 3  # standard errors
+FEW_NEAR, FAR_SHARE = 400, 0.1  # rows near a threshold, and the share of those beyond its reach
 
 
 @dataclass(eq=False)
 class Maximum:
-    """An ascent, the pass at its end, and the covariance of its unknowns (inf if singular)."""
+    """An ascent, the pass at its end, and the inverse of its information (inf if singular).
+
+    `at_bound` holds the sensor's unknowns that the objective had to take as stated.
+    """
 
     objective: Objective
     ascent: Ascent
     final: Point
-    cov: Floats
-    cov_kind: Literal["fisher", "sandwich"] = "fisher"
+    fisher: Floats
+    whitener: Floats | None
+    at_bound: dict[str, float] = field(default_factory=dict)
 
     @classmethod
     def of(cls, objective: Objective, ascent: Ascent) -> Self:
-        """Work out the covariance at the end of an ascent."""
-        coordinates, z = objective.coordinates, ascent.z
-        final = ascent.final or objective.with_information(z)
+        """Work out the information at the end of an ascent."""
+        final = ascent.final or objective.with_information(ascent.z)
         if final is None or final.information is None:
             objective.likelihood.record.refuse()
-        # A rate of exactly 0 has no sampling error to first order.
-        fixed = [i for i in coordinates.unknowns.each_rate if z[i] == 0]
-        information = final.information.copy()
-        if fixed:
-            information[fixed] = information[:, fixed] = 0
-            information[fixed, fixed] = 1
-        model = Cholesky(information)
-        unknown = np.full_like(information, np.inf)
-        cov = model.inverse() if model.definite else unknown
-        vague = model.definite and coordinates.distance(np.sqrt(cov.diagonal()), z) > VAGUE
-        if not model.definite or (vague and objective.precision is None):
-            return cls(objective, ascent, final, unknown)
-        cov[fixed, fixed] = 0
-        if (sandwich := _sandwich(objective, final, cov, len(z) - len(fixed))) is not None:
-            return cls(objective, ascent, final, sandwich, "sandwich")
-        return cls(objective, ascent, final, cov)
+        return cls(objective, ascent, final, *fisher_covariance(objective, final))
 
     @property
     def singular(self) -> bool:
         """Whether the record says nothing at all about some combination of the unknowns."""
-        return math.isinf(self.cov[0, 0])
-
-    def precision_of_noise(self) -> tuple[float, float]:
-        """1 / noise_scale, and its standard error."""
-        coordinates, z = self.objective.coordinates, self.ascent.z
-        slope = coordinates.slopes(z)[Index.PRECISION]
-        variance = math.inf if self.singular else slope @ self.cov @ slope
-        return float(coordinates.parameters(z)[Index.PRECISION]), math.sqrt(max(variance, 0))
+        return self.whitener is None
 
     @property
+    def loglik(self) -> float:
+        """The log-likelihood, without the prior."""
+        return self.ascent.value + self.objective.penalty(self.ascent.z)
+
+    @cached_property
+    def information(self) -> float:
+        """That in the index's intercept: roughly the number of rows near a threshold."""
+        assert self.final.sums.matrix is not None
+        return max(float(self.final.sums.matrix[Kernel.INTERCEPT, Kernel.INTERCEPT]), 1e-200)
+
+    @property
+    def is_sharp(self) -> bool:
+        """Whether scores cannot see a much blunter sensor.
+
+        Many rows then lie beyond the noise's reach, and those within it are few or tied.
+        """
+        assert self.final.sums.bins is not None
+        weights = self.final.sums.bins[:, 0].tolist()
+        if weights[0] + weights[-1] < FAR_SHARE * sum(weights):
+            return False
+        return self.information < FEW_NEAR * self.inflation() or weights.count(0) > len(weights) / 2
+
+    @cached_property
+    def in_time_order(self) -> bool:
+        """Whether the rows may be. A matrix's are not if they are counts, or sorted by reading."""
+        likelihood, levels = self.objective.likelihood, self.objective.coordinates.link.levels
+        if likelihood.record.term.has_lags or likelihood.record.is_weighted:
+            return likelihood.record.term.has_lags
+        return likelihood.changes - (levels - 1) > 0.01 * self.information
+
+    @cached_property
+    def scatter(self) -> Scatter | None:
+        """That of the batches' scores, if there are two and the information is not singular."""
+        batches = self.final.sums.batches
+        if self.whitener is None or batches is None or len(batches.scores) < 2:
+            return None
+        return Scatter(self.objective, self.final, self.fisher, self.whitener)
+
+    @cached_property
+    def is_coloured(self) -> bool:
+        """Whether the batches show that the rows are not independent."""
+        if self.final.sums.rows < LEAST_ROWS or self.scatter is None:
+            return False
+        return self.scatter.contradicts_fisher() and self.in_time_order
+
+    @cached_property
+    def cov(self) -> Floats:
+        """The covariance of the unknowns. A sandwich makes no error smaller than Fisher's."""
+        if not (self.is_coloured and self.scatter):
+            return self.fisher
+        sandwich: Floats = self.scatter.sandwich()
+        sandwich += np.diag(np.maximum(self.fisher.diagonal() - sandwich.diagonal(), 0))
+        return sandwich
+
+    def inflation(self, unknowns: slice = slice(None)) -> float:
+        """The largest factor by which colour widens the variance of these unknowns."""
+        if not self.is_coloured:
+            return 1.0
+        return float((self.cov.diagonal() / self.fisher.diagonal())[unknowns].max())
+
+    def precision_slopes(self) -> tuple[float, tuple[Floats, Floats]]:
+        """1 / noise_scale; and its gradient, plain and at a fixed length of the taps.
+
+        A quiet sensor shows it only roughly, but shows well its ratio to that length.
+        """
+        coordinates, z = self.objective.coordinates, self.ascent.z
+        u, slopes = coordinates.parameters(z), coordinates.slopes(z)
+        s, slope = float(u[Index.PRECISION]), slopes[Index.PRECISION]
+        scales = self.objective.likelihood.record.scales
+        pull = u[Index.TAPS] * np.where(scales.spreads, scales.spreads, 1)[: scales.taps] ** 2
+        return s, (slope, slope - s * (pull @ slopes[Index.TAPS]) / (pull @ u[Index.TAPS] or 1))
+
+    def precision_of_noise(self) -> tuple[float, float]:
+        """1 / noise_scale, and the smaller of the standard errors that those gradients give."""
+        s, slopes = self.precision_slopes()
+        variance = math.inf if self.singular else min(each @ self.cov @ each for each in slopes)
+        return s, math.sqrt(max(variance, 0))
+
+    @cached_property
     def fixes_scale(self) -> bool:
         """Whether an unknown noise scale is surely positive and finite."""
         s, error = self.precision_of_noise()
-        return s > 3 * error or self.objective.coordinates.link.fixes_scale
-
-
-def _sandwich(objective: Objective, final: Point, cov: Floats, size: int) -> Floats | None:
-    """The covariance that the batches' scores give, if they contradict Fisher's."""
-    scores = objective.batch_scores(final)
-    if scores is None or (count := len(scores)) < 2:
-        return None
-    # Copies of a row are independent, so their scores do not add up as one row's would.
-    scores = (scores - scores.mean(0)) * math.sqrt(final.sums.weight / final.sums.squared_weight)
-    shifts, taps = scores @ cov, objective.coordinates.unknowns.taps
-    if (shifts * scores).sum() / size <= 1 + 3 * math.sqrt(2 / (count * size)):
-        return None
-    sandwich: Floats = shifts.T @ shifts * (count / (count - 1))
-    if objective.precision is not None:
-        sandwich += cov[:, taps] @ objective.precision @ cov[taps]
-    return sandwich
+        return s > SURE * error or self.objective.coordinates.link.fixes_scale

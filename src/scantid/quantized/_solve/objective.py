@@ -9,10 +9,8 @@ from scantid._arrays import Floats
 from scantid.quantized._model.constraints import Constraint
 from scantid.quantized._model.coordinates import Coordinates
 from scantid.quantized._model.layout import Kernel
-from scantid.quantized._passes.likelihood import LikelihoodPass, Order, Sums
+from scantid.quantized._passes.likelihood import LikelihoodPass, Order, Sums, information_order
 from scantid.quantized._solve.bounds import Bounds
-
-MOST_FISHER_LEVELS = 16  # past it the Hessian stands in, since Fisher's costs a link for each code
 
 
 @dataclass(slots=True)
@@ -59,8 +57,7 @@ class Objective:
 
     def with_information(self, z: Floats) -> Point | None:
         """Those and all that the covariance and the picture need."""
-        few = self.coordinates.link.levels <= MOST_FISHER_LEVELS
-        return self.at(z, Order.FISHER if few else Order.HESSIAN, final=True)
+        return self.at(z, information_order(self.coordinates.link), final=True)
 
     def at(self, z: Floats, order: Order, *, final: bool = False) -> Point | None:
         """Evaluate up to `order`; None where the sensor makes no sense or the sums overflow."""
@@ -91,12 +88,6 @@ class Objective:
         if self.precision is not None or self.within is not None:
             values -= [np.inf if self.bounds.excludes(z) else self.penalty(z) for z in points]
         return values
-
-    def batch_scores(self, point: Point) -> Floats | None:
-        """The scores of consecutive batches at a point that has its `information`."""
-        v = self.coordinates.natural(point.z)
-        scores = self.likelihood.batch_scores(self.coordinates.link, v, point.sums)
-        return None if scores is None else scores @ self.coordinates.jacobian(point.z)
 
     def penalty(self, z: Floats) -> float:
         """Minus the log of the prior, bar a constant."""

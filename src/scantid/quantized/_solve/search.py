@@ -8,9 +8,10 @@ import numpy as np
 
 from scantid._arrays import Floats
 from scantid._errors import NotIdentifiableError
-from scantid.quantized._solve.ascent import Ascent
+from scantid.quantized._solve.ascent import Ascent, Outcome
 from scantid.quantized._solve.newton import newton, single_step
 from scantid.quantized._solve.objective import Objective
+from scantid.quantized._solve.separation import separating
 from scantid.quantized._solve.starts import NoUsableRowError, Squares
 
 GROWTH = 16  # from one subsample to the next
@@ -67,14 +68,19 @@ def search(
                 if final:
                     raise
             unsure = True
-        if unsure and stage.ascents and not concave:
+        if stage.separated and (final or separating(whole, stage.separated) is not None):
+            z = stage.separated.z
+            return replace(stage.separated, path=[(z, float(whole.values(z[None])[0]))])
+        if unsure and stage.ascents and not (concave or stage.separated):
             unsure = stage.scan()
         kept, rows = stage.maxima(), objective.likelihood.count
     if not stage.ascents:
         whole.likelihood.record.refuse()
     if not kept and not concave:
         stage.comb()
-    return stage.best()
+    best = stage.separated or stage.best()
+    best.summit = max(ascent.value for ascent in stage.ascents)
+    return best
 
 
 class Stage:
@@ -86,14 +92,19 @@ class Stage:
         self.objective, self.tol, self.max_iter = objective, tol, max_iter
         self.coordinates, self.unknowns = objective.coordinates, objective.coordinates.unknowns
         self.ascents: list[Ascent] = []
+        self.separated: Ascent | None = None  # one that makes any other needless
 
     def climb(self, z: Floats, borrowed: Floats | None = None) -> Ascent | None:
         """Climb from z."""
+        if self.separated:
+            return None
         objective, followed = self.objective, borrowed is not None
         tol = self.tol or (5 if followed else 1.5) / math.sqrt(objective.likelihood.count)
         quick = followed and not self.tol and objective.hessian_pays and single_step(objective, z)
         if ascent := quick or newton(objective, z, tol, self.max_iter, borrowed):
             self.ascents.append(ascent)
+            if not ascent.converged and (way := separating(objective, ascent)) is not None:
+                self.separated = replace(ascent, outcome=Outcome.SEPARATED, direction=way)
         return ascent
 
     def best(self) -> Ascent:

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from scantid._arrays import Floats
+from scantid._arrays import Floats, Integers
 from scantid._errors import NotIdentifiableError, option
-from scantid._linalg import definite, rank
+from scantid._linalg import definite, factor, rank
 from scantid.quantized._model.layout import Kernel
 from scantid.quantized._solve.newton import newton
 from scantid.quantized._solve.objective import Objective
@@ -59,7 +59,7 @@ class Squares:
     def check_rank(self) -> None:
         """Refuse an input that leaves some combination of the unknowns without effect."""
         coordinates = self._objective.coordinates
-        p = len(coordinates.used)
+        p = coordinates.unknowns.taps.stop
         size = len(self._gram) - (coordinates.scale_is_free and self._link.fixes_scale)
         found = rank(self._gram[:size, :size])
         if found == size:
@@ -70,6 +70,18 @@ class Squares:
             "rank of the regressors. A single sinusoid, a repeated or constant column, a huge "
             f"offset or too few rows do this. Use a richer input, fewer taps, or "
             f"{option('prior=Ridge(...)')}."
+        )
+
+    def gains(self, order: Integers) -> Floats:
+        """How far a normal log-likelihood rises as these of the term's columns join the others."""
+        form, p = self._form, self._objective.likelihood.record.scales.taps
+        places = np.concatenate([np.arange(p, len(form) + Kernel.INTERCEPT + 1), order])
+        explained = factor(form[np.ix_(places, places)]).whiten(form[GAIN, places]) ** 2
+        misfits = np.maximum(
+            form[GAIN, GAIN] - explained.cumsum(), 1e-9 * form[GAIN, GAIN] + 1e-200
+        )
+        return np.asarray(
+            self._weight / 2 * np.log(misfits[-len(order) - 1] / misfits[-len(order) :])
         )
 
     def solve(self, stretch: float = 1.0) -> tuple[Floats, float]:

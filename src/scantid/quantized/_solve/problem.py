@@ -1,16 +1,15 @@
 """From a record and a sensor to a maximum: the choice of unknowns and prior, and the refusals."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Self
 
 import numpy as np
 
 from scantid._arrays import Floats
 from scantid._errors import NoFiniteEstimateError, NotIdentifiableError
-from scantid.quantized._checks import polarity, runaway
-from scantid.quantized._checks.flips import check_flips
 from scantid.quantized._model.constraints import Constraint
 from scantid.quantized._model.coordinates import Coordinates, ScaledCoordinates
 from scantid.quantized._model.links import Link
@@ -22,10 +21,16 @@ from scantid.quantized._solve.evidence import maximise_evidence, weak_precisions
 from scantid.quantized._solve.maximum import Maximum
 from scantid.quantized._solve.newton import newton
 from scantid.quantized._solve.objective import Objective
+from scantid.quantized._solve.quiet import quietest
+from scantid.quantized._solve.refusals import polarity, runaway
+from scantid.quantized._solve.refusals.flips import check_flips
 from scantid.quantized._solve.search import search
+from scantid.quantized._solve.signal import least_squares_chance, signal_chance
 from scantid.quantized._solve.starts import Squares
 
 NEWTON_STEPS, EM_STEPS = 200, 20_000
+REFUSALS = NoFiniteEstimateError, NotIdentifiableError
+NO_SIGNAL = 0.01  # the chance above which an input counts as explaining nothing
 OVERFLOW = "The likelihood overflows at start. Give smaller taps."
 
 
@@ -35,14 +40,48 @@ class Problem:
 
     likelihood: LikelihoodPass
     link: Link
-    within: Constraint | None
-    prior: Prior | None
-    start: Floats | None
-    tol: float
-    max_iter: int
+    within: Constraint | None = None
+    prior: Prior | None = None
+    start: Floats | None = None
+    tol: float = 1e-6
+    max_iter: int = NEWTON_STEPS
+    by_em: bool = False
 
-    def by_newton(self) -> Maximum:
-        """The best maximum."""
+    @property
+    def may_widen(self) -> bool:
+        """Whether unstated fields may be freed. A boundary can mimic any flaw."""
+        return self.within is None and not self.by_em
+
+    def solve(self) -> Maximum:
+        """The best maximum, or where the paper's iteration ends."""
+        if self.by_em:
+            return self._under_prior(self._objective(), self._iterated)
+        try:
+            return self._by_newton()
+        except REFUSALS as refusal:
+            runs_away = isinstance(refusal, NoFiniteEstimateError)
+            for limit in [self._without_signal, *[self._without_noise] * runs_away]:
+                with suppress(*REFUSALS):
+                    if found := limit():
+                        return found
+            raise
+
+    def summit(self) -> float:
+        """The highest log-likelihood that a search meets, without prior or bounds."""
+        plain = replace(self, prior=None, within=None)._objective()
+        with suppress(NotIdentifiableError):
+            return search(plain, 1e-3, NEWTON_STEPS).summit
+        return -np.inf
+
+    def freed(self, names: Collection[str]) -> Self:
+        """The problem with these of the sensor's fields unknown, for Newton's method."""
+        link, likelihood = self.link.freed(names), self.likelihood
+        if link.has_band != self.link.has_band:
+            likelihood = likelihood.for_link(link)
+        steps = NEWTON_STEPS if self.by_em else self.max_iter
+        return replace(self, likelihood=likelihood, link=link, by_em=False, max_iter=steps)
+
+    def _by_newton(self) -> Maximum:
         objective, starts = self._objective(), list[Floats]()
         coordinates = objective.coordinates
         shaped = self.within is not None or self.prior is not None
@@ -61,13 +100,28 @@ class Problem:
         if self.start is not None:
             found = self._from_start(found)
         if freed := polarity.with_free_scale(found):
-            with suppress(NoFiniteEstimateError, NotIdentifiableError):
+            with suppress(*REFUSALS):
                 self._rough(freed, polarity.STATED_ERRORS)
         return found
 
-    def by_em(self) -> Maximum:
-        """Where the paper's iteration ends, from the user's start or from least squares."""
-        return self._under_prior(self._objective(), self._iterated)
+    def _without_signal(self) -> Maximum | None:
+        """Where the input explains nothing, no record could show the flips: the fit without any."""
+        if not self.link.rates or least_squares_chance(self._objective()) < NO_SIGNAL:
+            return None
+        found = replace(self, link=replace(self.link, rates=()))._by_newton()
+        found.at_bound = {rate.name: 0.0 for rate in self.link.rates}
+        return found if signal_chance(found, NO_SIGNAL) > NO_SIGNAL else None
+
+    def _without_noise(self) -> Maximum | None:
+        """Where the noise is too small to show, the fit at the least that the record can test."""
+        coordinates = self._objective().coordinates
+        if not coordinates.scale_is_free:
+            return None
+        rough = self._rough(coordinates, polarity.UNKNOWN_ERRORS)
+        if not rough.fixes_scale:
+            return None
+        stated = replace(self.link, noise_scale=1 / rough.precision_of_noise()[0])
+        return quietest(replace(self, link=stated)._by_newton(), self.tol, self.max_iter)
 
     def _objective(self) -> Objective:
         shaped = self.within is not None or self.prior is not None
@@ -80,7 +134,7 @@ class Problem:
         if isinstance(self.prior, SmoothDecay):
             return maximise_evidence(objective, solve)
         if isinstance(self.prior, Ridge):
-            identity = np.eye(len(objective.coordinates.used))
+            identity = np.eye(objective.coordinates.unknowns.taps.stop)
             objective = replace(objective, precision=identity / self.prior.scale**2)
         return solve(objective, None)
 
@@ -90,6 +144,8 @@ class Problem:
         """The best finite maximum, unless the record does not support it."""
         starts = starts if known is None else [known.z]
         ascent = search(objective, self.tol, self.max_iter, starts, self.start, known)
+        if ascent.outcome is Outcome.SEPARATED:
+            raise runaway.refusal(objective, ascent)
         found = None if ascent.outcome is Outcome.RUNAWAY else Maximum.of(objective, ascent)
         if found and found.singular and objective.within is None:
             found = None
@@ -98,7 +154,7 @@ class Problem:
             return found
         direction = runaway.heading(objective.coordinates, ascent)
         if objective.within is None or not objective.within._bounds(direction):
-            raise runaway.refusal(objective.coordinates, direction)
+            raise runaway.refusal(objective, ascent)
         ascent.outcome = Outcome.STUCK
         return Maximum.of(objective, ascent)
 

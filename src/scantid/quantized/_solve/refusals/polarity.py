@@ -18,8 +18,8 @@ def check_polarity(found: Maximum, errors: int = UNKNOWN_ERRORS) -> None:
         raise ValueError(
             f"The readings contradict the sensor: they need a negative noise scale "
             f"(1 / noise_scale = {s:.3g} +- {error:.3g}). Either {option('one_means')} is the "
-            "wrong way round, or the threshold has the wrong sign, or the output has an offset at "
-            "zero input; for an offset, leave the threshold unstated."
+            f"wrong way round, or a stated {option('threshold')}, {option('offset')} or "
+            f"{option('hysteresis')} is wrong."
         )
 
 

@@ -6,7 +6,12 @@ from scantid._arrays import Floats
 from scantid._errors import NoFiniteEstimateError, option
 from scantid.quantized._model.coordinates import Coordinates
 from scantid.quantized._model.layout import Index
-from scantid.quantized._solve.ascent import Ascent
+from scantid.quantized._solve.ascent import Ascent, Outcome
+from scantid.quantized._solve.objective import Objective
+from scantid.quantized._solve.wild import wild_samples
+
+MOST_NAMED = 6
+VERY_WILD = 100  # typical distances from the centre
 
 
 def heading(coordinates: Coordinates, ascent: Ascent) -> Floats:
@@ -22,9 +27,11 @@ def heading(coordinates: Coordinates, ascent: Ascent) -> Floats:
     return change[Index.TAPS] / (np.linalg.norm(change[Index.TAPS]) or 1)
 
 
-def refusal(coordinates: Coordinates, direction: Floats) -> NoFiniteEstimateError:
-    """The error for taps that run this way."""
-    along = np.array2string(direction.round(3) + 0.0, threshold=12, separator=", ")
+def refusal(objective: Objective, ascent: Ascent) -> NoFiniteEstimateError:
+    """The error for an ascent that ran away."""
+    coordinates, record = objective.coordinates, objective.likelihood.record
+    direction = heading(coordinates, ascent)
+    along = _named(record.term.column_names(), direction, coordinates.units[: len(direction)])
     within, prior = option("within=Ball(...)"), option("prior=Ridge(...)")
     remedies = f"Bound the taps with {within}, or use {prior} or more data."
     if not direction.any():
@@ -33,7 +40,7 @@ def refusal(coordinates: Coordinates, direction: Floats) -> NoFiniteEstimateErro
             "reading is the same or the codes show no noise. Check the readings, or state "
             f"{option('noise_scale')} and any threshold; {within} and {prior} bound only the taps."
         )
-    elif coordinates.link.is_concave:
+    elif coordinates.link.is_concave or ascent.outcome is Outcome.SEPARATED:
         message = (
             f"The readings are separated: taps along {along} put no reading on the wrong side, so "
             f"the likelihood rises for ever as they grow. {remedies}"
@@ -43,4 +50,15 @@ def refusal(coordinates: Coordinates, direction: Floats) -> NoFiniteEstimateErro
             f"The likelihood's maximum lies at infinity: it rises for ever as the taps grow along "
             f"{along}, with flips explaining every error. {remedies}"
         )
+    if wild := wild_samples(record, VERY_WILD):
+        message += f" If the samples {wild} mark lost ones, write NaN there."
     return NoFiniteEstimateError(message, direction)
+
+
+def _named(names: list[str], direction: Floats, units: Floats) -> str:
+    """The entries that move the index most, such as ``(u[k-1] = -1)``."""
+    sizes = np.abs(direction) * np.where(units, units, 1)
+    order = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes > 0.01 * sizes.max())]
+    shown = [f"{names[k]} = {direction[k]:.3g}" for k in np.sort(order[:MOST_NAMED])]
+    more = [f"and {len(order) - MOST_NAMED} more"] * (len(order) > MOST_NAMED)
+    return f"({', '.join(shown + more)})"

@@ -1,0 +1,76 @@
+"""The errors that the residuals show, where a Gaussian model of the noise would miss them."""
+
+import math
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from scantid._arrays import Floats
+from scantid._kernels.equalizer import SPELL_LENGTH
+from scantid.blind._sources import Source
+
+# A closed eye leaves a mean square of about 1/3, in half distances. A stretch counts as closed from
+# CLOSED on, unless the usual noise could give as much: for so many spells, so many times its variance.
+CLOSED = 0.18
+BY_CHANCE = {1: 3.6, 8: 1.6}
+CUT = 1.35  # strong noise needs a lower bar, since its squares are cut
+
+
+class Clearance(NamedTuple):
+    """Half the `distance` between the nearest symbols, as the receiver sees it.
+
+    `variance` is the noise's over its square. `focus` is the share of that square which one sample
+    settles, given the earlier ones: 1 if no symbol reaches into its neighbours. `folds` says
+    whether only outer levels can be overshot, as with a slicer of evenly spaced ones.
+    """
+
+    distance: float
+    variance: float
+    focus: float
+    folds: bool
+
+    @classmethod
+    def of(cls, squares: Floats, variance: float, focus: float = 1.0) -> Self:
+        """From the squared distance between each two neighbours, and the noise's variance."""
+        least = max(float(squares.min()), 1e-12 * variance)
+        folds = focus == 1 and squares.max() < 1.1 * least
+        return cls(math.sqrt(least) / 2, 4 * variance / least, focus, folds)
+
+    @classmethod
+    def of_channel(cls, means: Floats, levels: int, taps: int, noise: float) -> Self:
+        """That of a trellis, from the outputs' changes as each symbol of a window moves one level."""
+        scale = float(np.ptp(means)) + noise
+        places = np.arange(len(means)).reshape([levels] * taps)
+        tables = means[np.array([places.swapaxes(0, k) for k in range(taps)])] / scale
+        steps = np.diff(tables.reshape(taps, levels, -1), axis=1)
+        squares = np.vecdot(steps, steps).sum(0) / steps.shape[2]
+        gains = np.abs(np.fft.rfft(steps.mean((1, 2)), 64)) ** 2 / (squares.mean() or 1)
+        focus = min(max(math.exp(np.log(gains + 0.01).mean()), 0.15), 1)
+        found = cls.of(squares, max(noise / scale, 1e-9) ** 2, focus)
+        return found._replace(distance=found.distance * scale)
+
+    def closed(self, spells: Floats) -> int:
+        """How many symbols lie where the eye is closed, from the squares of each spell."""
+        closed, floor = np.zeros(len(spells), bool), CLOSED * self.focus
+        for count, most in BY_CHANCE.items():
+            sums = np.add.reduceat(spells, np.arange(0, len(spells), count))
+            by_chance = min(most * self.variance, CLOSED + CUT * self.variance)
+            beyond = sums > count * SPELL_LENGTH * max(floor, by_chance)
+            closed |= beyond.repeat(count)[: len(spells)]
+        return SPELL_LENGTH * int(np.count_nonzero(closed))
+
+    def errors(
+        self, source: Source, count: int, modelled: float, overshoots: float, closed: float
+    ) -> float:
+        """The wrong symbols among `count`, of which the Gaussian model expects `modelled`.
+
+        Noise of any shape overshoots an outer level as often as it crosses to each neighbour. Where
+        the eye is closed, symbols count as guesses.
+        """
+        outer = float(source.probabilities[[0, -1]].sum())
+        if not self.folds:  # then Gaussian noise may overshoot this often, beside what is modelled
+            usual = count * math.erfc(1 / math.sqrt(2 * self.variance + 1e-300))
+            overshoots -= usual**2 / (overshoots or 1)
+        guess = 1 - float(source.probabilities.max())
+        seen = max(modelled, overshoots * (2 - outer) / outer) + closed * guess
+        return max(min(seen, count * guess), modelled)

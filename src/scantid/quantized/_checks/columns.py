@@ -1,0 +1,126 @@
+"""The checks whose larger model is a few more columns of the index."""
+
+from scantid._errors import option
+from scantid.quantized._checks.correlation import Peak
+from scantid.quantized._checks.diagnostic import Diagnostic
+from scantid.quantized._checks.evidence import Evidence
+from scantid.quantized._checks.significance import worst
+
+CLEAR = 3.3  # standard errors, from which a band counts as part of the response
+
+
+class ColumnTest(Diagnostic):
+    """One group of the evidence's columns."""
+
+    def __init__(self, evidence: Evidence) -> None:
+        self.evidence, self.finding = evidence, evidence.findings[self.name]
+
+    @property
+    def deviates(self) -> list[float]:
+        """Those of its columns."""
+        return self.evidence.deviates[self.evidence.probed.layout.groups[self.name]]
+
+
+class LagTest(ColumnTest):
+    """Bands of lags beside the taps, and the tallest peak of the correlation on that side."""
+
+    def __init__(self, evidence: Evidence, peak: Peak) -> None:
+        super().__init__(evidence)
+        self.peak, self.finding = peak, worst(self.finding, peak.finding)
+
+    def needed(self) -> list[int]:
+        """The first and last lag of each band that adds something, and that of a clear peak."""
+        layout = self.evidence.probed.layout
+        bands = zip(layout.bands[layout.groups[self.name]].tolist(), self.deviates, strict=True)
+        ends = [lag for (_, first, stop), z in bands if abs(z) > CLEAR for lag in (first, stop - 1)]
+        return ends + [self.peak.lag] * self.peak.finding.significant
+
+
+class Tail(LagTest):
+    """The response outlasts the taps."""
+
+    name, addition = "tail", "Lags past the last tap"
+
+    def remedy(self) -> str:
+        taps = max(self.needed(), default=2 * self.evidence.term.taps) + 1
+        return (
+            f"The response goes on: use about {taps} taps, with {option('prior=SmoothDecay()')} if "
+            "the record is short."
+        )
+
+
+class Lead(LagTest):
+    """The response starts before the taps, or the readings drive the input."""
+
+    name, addition = "lead", "Lags before the first tap"
+
+    def remedy(self) -> str:
+        earlier = self.evidence.term.delay + min(self.needed(), default=-1)
+        return (
+            f"Make {option('delay')} {earlier}; or, if the readings drive the input, state "
+            f"{option('feedback=True')}."
+        )
+
+
+class White(ColumnTest):
+    """Coloured noise, where the columns hold earlier readings and so depend on earlier noise."""
+
+    name, addition = "white", "Earlier residuals"
+
+    def remedy(self) -> str:
+        if self.evidence.term.feedback:
+            return (
+                "With coloured noise in a closed loop, the taps are biased. Record with the loop "
+                "open, or fit against an outside signal, such as the set point."
+            )
+        return (
+            f"Coloured noise biases a fit with {option('hysteresis')}, which it mimics. Use more "
+            "taps if the response goes on, and otherwise a longer sampling interval."
+        )
+
+
+class Curve(ColumnTest):
+    """The input acts through a nonlinearity."""
+
+    name, addition = "curve", "A square or a saturation of the input"
+
+    def remedy(self) -> str:
+        strongest = max(range(len(self.deviates)), key=lambda k: abs(self.deviates[k]))
+        name = self.evidence.term.labels[self.evidence.probed.chosen[strongest // 2]]
+        return (
+            f"The response to {name} is not linear: pass it through the actuator's curve first, or "
+            "add its square and a clipped copy as further inputs."
+        )
+
+
+class Hysteresis(ColumnTest):
+    """The last reading moves the threshold. Its predicted chance is free of the noise's colour."""
+
+    name, addition = "hysteresis", "An effect of the last reading"
+
+    def __init__(self, evidence: Evidence, possible: float | None) -> None:
+        """A `possible` hysteresis is one that the record cannot tell from coloured noise."""
+        super().__init__(evidence)
+        self._possible = possible
+
+    def statement(self) -> str:
+        if self._possible is None:
+            return super().statement()
+        return (
+            f"The record cannot tell a hysteresis of {self._possible:.2g} from coloured noise, so the "
+            f"taps' errors allow for both. State {option('hysteresis')} to narrow them."
+        )
+
+    def remedy(self) -> str:
+        evidence = self.evidence
+        if self.deviates[0] < 0:
+            return (
+                "It repels the next, as a refractory period does: add the earlier readings as an "
+                f"input, with {option('feedback=True')}."
+            )
+        if "hysteresis" not in evidence.link.held or evidence.found.objective.within:
+            return f"Use a Comparator with {option('hysteresis')} unstated, and no bounds."
+        return (
+            f"It looks like {option('hysteresis')}, which could not be estimated here: mend any "
+            "other failed check first, drop any weights, or state it."
+        )

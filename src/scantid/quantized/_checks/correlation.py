@@ -1,0 +1,61 @@
+"""The residuals' correlation with each input, at lags far to either side of the taps."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from scantid._arrays import Floats
+from scantid.quantized._checks.evidence import Evidence
+from scantid.quantized._checks.significance import Finding
+
+TALL = 4.3  # standard errors, below which no peak could be significant
+SHOWN_AHEAD, SHOWN_PAST = 10, 30  # lags beside the taps or a peak
+
+
+class Peak(NamedTuple):
+    """The tallest in some range: what it shows, and its lag from the first tap."""
+
+    finding: Finding = Finding()
+    lag: int = 0
+
+
+class Correlation:
+    """The tallest peak `ahead` of the taps, and that `past` them.
+
+    Under colour, the scatter over all lags gives the standard error.
+    """
+
+    def __init__(self, evidence: Evidence) -> None:
+        self._evidence, self._lags = evidence, evidence.probed.layout.lags
+        self._deviates = evidence.probed.correlation
+        if evidence.coloured:
+            middle = np.sort(np.abs(self._deviates))[:, len(self._lags) // 2, None]
+            self._deviates = self._deviates / np.maximum(1.48 * middle, 1)
+        self.ahead = self.past = Peak()
+        if np.abs(self._deviates).max(initial=0) > TALL:
+            self.ahead = self._peak(self._lags.start, 0)
+            self.past = self._peak(evidence.term.taps, self._lags.stop)
+
+    def table(self) -> Floats:
+        """The lags near the taps or out to a peak, and then a row for each input."""
+        term = self._evidence.term
+        first = max(min(self.ahead.lag, 0) - SHOWN_AHEAD, self._lags.start)
+        stop = min(max(self.past.lag, 2 * term.taps) + SHOWN_PAST, self._lags.stop)
+        table = np.empty((1 + term.inputs, stop - first))
+        table[0], table[1:] = np.arange(first + term.delay, stop + term.delay), np.nan
+        table[1:][self._evidence.probed.chosen] = self._between(first, stop)
+        return table
+
+    def _peak(self, first: int, stop: int) -> Peak:
+        """A tall one is judged as one more column, at the cost of another pass."""
+        heights = np.abs(self._between(first, stop))
+        if heights.max(initial=0) <= TALL:
+            return Peak()
+        which, place = divmod(int(heights.argmax()), heights.shape[1])
+        band, evidence = (which, first + place, first + place + 1), self._evidence
+        chance, size = Evidence(evidence.found, evidence.rows, band).findings["peak"]
+        finding = Finding(min(chance * heights.size, 1.0), size)
+        return Peak(finding, first + place) if finding.significant else Peak()
+
+    def _between(self, first: int, stop: int) -> Floats:
+        return self._deviates[:, first - self._lags.start : stop - self._lags.start]

@@ -1,0 +1,92 @@
+"""What the checks share: one scoring step from the fit towards all their columns at once."""
+
+import functools
+import math
+
+import numpy as np
+
+from scantid._arrays import Integers, frozen
+from scantid.quantized._checks.significance import MATERIAL, freedom_of, sized, whitened
+from scantid.quantized._model.layout import Kernel
+from scantid.quantized._passes.probes import Band, probe_pass
+from scantid.quantized._passes.scores import group_tests
+from scantid.quantized._solve.maximum import Maximum
+
+# The first rows show a material flaw in a typical record at about 6 standard errors.
+FIRST_ROWS, MORE_ROWS = 22_000, 132_000
+SUSPECT = 0.01  # the chance below which a material finding calls for more rows
+COLOUR, PERSISTS = 2.5, 3.5  # standard errors of the residuals' correlation: a hint, and a fact
+
+
+class Evidence:
+    """The scores of the further columns on about `rows` rows, perhaps with one for a `peak`.
+
+    Attributes
+    ----------
+    spread : float
+        That of the output and its noise together, in noise scales.
+    findings : dict
+        Those of each group, given the fit and the widest sensor; and of that "sensor" itself.
+    deviates : list
+        One for each further column, given its group's earlier ones too.
+    """
+
+    def __init__(self, found: Maximum, rows: int, peak: Band | None = None) -> None:
+        likelihood, coordinates = found.objective.likelihood, found.objective.coordinates
+        self.found, self.link, self.term = found, coordinates.link, likelihood.record.term
+        self.point, sums = coordinates.natural(found.final.z), found.final.sums
+        self.rows = rows
+        self.probed = probed = probe_pass(likelihood, self.link, self.point, sums, rows, peak)
+        self.spread = math.hypot(probed.deviation, self.link.deviation)
+        self.coloured = abs(probed.persistence) > COLOUR or found.is_coloured
+        information = float(probed.matrix[Kernel.INTERCEPT, Kernel.INTERCEPT])
+        outcomes, self.deviates = self._tests()
+        findings = sized(outcomes, information * self.spread**2)
+        self.findings = dict(zip([*probed.layout.groups, "sensor"], findings, strict=True))
+
+    @classmethod
+    def gather(cls, found: Maximum) -> "Evidence":
+        """Take more rows if they cost little beside the fit, or if the first only hint at a flaw."""
+        count, least = found.objective.likelihood.count, 20 * len(found.ascent.z)
+        rows = max(FIRST_ROWS, min(count // 100, MORE_ROWS), least)
+        evidence = cls(found, rows)
+        findings = evidence.findings.values()
+        if (
+            evidence.probed.rows == count
+            or 2 * rows > MORE_ROWS
+            or any(each.fails for each in findings)
+        ):
+            return evidence
+        hinted = any(each.size > MATERIAL and each.chance < SUSPECT for each in findings)
+        return cls(found, MORE_ROWS) if hinted or evidence.may_latch else evidence
+
+    @property
+    def may_latch(self) -> bool:
+        """Whether the residuals persist as under hysteresis: for one row, and no further."""
+        in_question = self.term.has_lags and "hysteresis" in self.link.held
+        return in_question and self.probed.persistence > PERSISTS and self.probed.memory < PERSISTS
+
+    def _tests(self) -> tuple[list[tuple[float, float]], list[float]]:
+        probed, found, p = self.probed, self.found, self.term.shape[1]
+        jacobian = found.objective.coordinates.jacobian(found.final.z)
+        (kernel, own), count = jacobian.shape, probed.layout.width
+        columns, directions = (
+            kernel - Kernel.LINK_SIZE,
+            np.zeros((kernel + count, own + kernel - p + count)),
+        )
+        directions.put(_ones(p, kernel, own, count), 1)
+        directions[:columns, :own] = jacobian[Kernel.COLUMNS]
+        directions[Kernel.LINK, :own] = jacobian[Kernel.LINK]
+        model, scores = whitened(probed.matrix, probed.scores, directions)
+        freedom, groups = freedom_of(len(scores), self.coloured), probed.layout.groups.values()
+        further = model.root[-count:, -count:], scores[:, -count:]
+        outcomes, deviates = group_tests(*further, groups, freedom)
+        return outcomes + group_tests(None, scores, [slice(own, -count)], freedom)[0], deviates
+
+
+@functools.lru_cache(16)
+def _ones(p: int, kernel: int, own: int, count: int) -> Integers:
+    """Flat places for the directions after the fit's own: the sensor's, then the further columns."""
+    columns, size = kernel - Kernel.LINK_SIZE, kernel + count
+    rows = np.r_[p:columns, size - Kernel.LINK_SIZE : size, columns : columns + count]
+    return frozen(rows * (own + len(rows)) + own + np.arange(len(rows)))

@@ -1,0 +1,73 @@
+"""From a problem to a maximum with its checks."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from scantid._arrays import Floats
+from scantid._checks import Check
+from scantid.quantized._checks.columns import Curve, Hysteresis, Lead, Tail, White
+from scantid.quantized._checks.convergence import Convergence
+from scantid.quantized._checks.correlation import Correlation
+from scantid.quantized._checks.diagnostic import Diagnostic
+from scantid.quantized._checks.drift import Drift
+from scantid.quantized._checks.evidence import Evidence
+from scantid.quantized._checks.latch import try_hysteresis
+from scantid.quantized._checks.outliers import Outliers
+from scantid.quantized._checks.prior import PriorTest
+from scantid.quantized._checks.sensor import SensorTest
+from scantid.quantized._checks.signal import Information, Signal
+from scantid.quantized._checks.widen import widened
+from scantid.quantized._solve.maximum import Maximum
+from scantid.quantized._solve.problem import Problem
+
+
+class Examined(NamedTuple):
+    """A maximum, what was found of it, and the fields of `Fit` that draw its residuals."""
+
+    found: Maximum
+    diagnostics: list[Diagnostic]
+    doubt: Floats | None = None  # how far the taps would move under a model that fits as well
+    correlation: Floats = np.empty((0, 0))
+    course: Floats = np.empty((0, 3))
+
+    def checks(self) -> list[Check]:
+        """The failures, largest first, and then the rest."""
+        return [each.check() for each in sorted(self.diagnostics, key=Diagnostic.rank)]
+
+
+def examine(problem: Problem) -> Examined:
+    """Free what is unstated where the record calls for it, and check the rest."""
+    found = (solved := widened(problem)).found
+    convergence = Convergence(found, problem.by_em)
+    if not found.ascent.converged:
+        return Examined(found, [convergence, Outliers(found, 1.0)])
+    evidence = Evidence.gather(found)
+    latch = try_hysteresis(problem, evidence)
+    if latch and latch.is_sure:
+        solved, evidence, latch = latch.widened, latch.evidence, None
+        convergence = Convergence(evidence.found, problem.by_em)
+
+    found, term, link = evidence.found, evidence.term, evidence.link
+    tests: list[Diagnostic] = [convergence]
+    pictures: dict[str, Floats] = {}
+    if term.has_lags:
+        correlation = Correlation(evidence)
+        tests.append(Tail(evidence, correlation.past))
+        tests += [] if term.feedback else [Lead(evidence, correlation.ahead)]
+        tests += [White(evidence)] if term.feedback or link.has_band else []
+        tests += [Hysteresis(evidence, latch and latch.width)] if link.levels == 2 else []
+        pictures["correlation"] = correlation.table()
+    drift = Drift(evidence)
+    # The order of a matrix's rows takes a pass to judge, so that waits until it matters.
+    if (
+        not (drift.finding.significant or problem.likelihood.record.is_weighted)
+        or found.in_time_order
+    ):
+        tests.append(drift)
+        pictures["course"] = drift.course
+    tests += [Curve(evidence), SensorTest(evidence, solved)]
+    if problem.prior is not None or problem.within is not None:
+        tests.append(PriorTest(evidence))
+    tests += [Signal(found), Information(found), Outliers(found, evidence.spread)]
+    return Examined(found, tests, latch and latch.shift, **pictures)

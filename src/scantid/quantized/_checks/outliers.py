@@ -1,0 +1,56 @@
+"""A few wild samples that carry the fit."""
+
+import numpy as np
+
+from scantid.quantized._checks.diagnostic import Diagnostic
+from scantid.quantized._checks.significance import Finding, freedom_of, sized, whitened
+from scantid.quantized._model.layout import Kernel
+from scantid.quantized._passes.scores import group_tests
+from scantid.quantized._solve.maximum import Maximum
+from scantid.quantized._solve.wild import limits_of, wild_samples
+
+HEAVY = 2.5  # a column's rms in the sums over its typical size, from which they may
+
+
+class Outliers(Diagnostic):
+    """If some column weighs too much in the score or the information, a step without wild rows."""
+
+    name, addition = "outliers", "Leaving out the wildest samples"
+    comes_first = True
+
+    def __init__(self, found: Maximum, spread: float) -> None:
+        objective, self.finding = found.objective, Finding()
+        record, coordinates = objective.likelihood.record, objective.coordinates
+        if not self._are_felt(found):
+            return
+        v, limits = coordinates.natural(found.final.z), record.by_column(limits_of(record), np.inf)
+        sums = objective.likelihood.tame_sums(coordinates.link, v, limits)
+        if not 0 < sums.rows < found.final.sums.rows:
+            return
+        assert sums.matrix is not None and sums.batches is not None
+        jacobian = coordinates.jacobian(found.final.z)[:, coordinates.unknowns.linear]
+        scores = sums.batches.scores
+        if found.ascent.converged:  # a prior or a bound may hold the score away from 0
+            scores = scores - found.final.sums.score / len(scores)
+        scores = whitened(sums.matrix, scores, jacobian)[1]
+        outcomes = group_tests(None, scores, [slice(None)], freedom_of(len(scores), True))[0]
+        (self.finding,) = sized(
+            outcomes, sums.matrix[Kernel.INTERCEPT, Kernel.INTERCEPT] * spread**2
+        )
+        self._samples = wild_samples(record) if self.finding.fails else ""
+
+    def remedy(self) -> str:
+        return f"They are {self._samples}: if they mark lost samples, write NaN there."
+
+    @staticmethod
+    def _are_felt(found: Maximum) -> bool:
+        sums, record = found.final.sums, found.objective.likelihood.record
+        assert sums.matrix is not None and sums.batches is not None
+        scores = sums.batches.scores.T
+        weights = (np.vecdot(scores, scores) + sums.matrix.diagonal()).tolist()
+        sizes = record.by_column(record.sizes, 0).tolist()
+        most = HEAVY**2 * weights[Kernel.INTERCEPT]
+        return any(
+            size and not weight < most * size * size
+            for weight, size in zip(weights, sizes, strict=False)
+        )

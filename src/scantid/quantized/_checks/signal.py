@@ -1,0 +1,52 @@
+"""A record that says too little: of the input's effect, or of the unknowns."""
+
+import numpy as np
+
+from scantid._errors import option
+from scantid.quantized._checks.diagnostic import Diagnostic
+from scantid.quantized._checks.significance import MATERIAL, Finding
+from scantid.quantized._solve.maximum import Maximum
+from scantid.quantized._solve.signal import CERTAIN, signal_chance
+
+LEVEL = 1e-3
+LEAST_NEAR = 2  # for each unknown
+
+
+class Signal(Diagnostic):
+    """It fails for want of evidence, and as the smallest failure: others may say why."""
+
+    name = "signal"
+
+    def __init__(self, found: Maximum) -> None:
+        self._chance = signal_chance(found, LEVEL)
+        self.finding = Finding() if self._chance < LEVEL else Finding(0, MATERIAL * 1.001)
+
+    def statement(self) -> str:
+        chance = f"{self._chance:.2g}" if self._chance > CERTAIN else f"under {CERTAIN:g}"
+        return f"An input with no effect would explain as much with a chance of {chance}."
+
+    def remedy(self) -> str:
+        return f"The taps may all be zero: check the columns and {option('delay')}, or record more."
+
+
+class Information(Diagnostic):
+    """Standard errors rest on the readings near a threshold, and mean little if those are few."""
+
+    name = "information"
+
+    def __init__(self, found: Maximum) -> None:
+        self._near, self._unknowns = found.information, float(len(found.ascent.z))
+        precision, taps = found.objective.precision, found.objective.coordinates.unknowns.taps
+        if precision is not None and not found.singular:  # the prior settles some
+            self._unknowns -= float(np.vdot(found.fisher[taps, taps], precision))
+        enough = self._near >= LEAST_NEAR * self._unknowns
+        self.finding = Finding() if enough else Finding(0, MATERIAL * 1.001)
+
+    def statement(self) -> str:
+        return (
+            f"The readings near a threshold are worth {self._near:,.1f} analogue samples, for "
+            f"{self._unknowns:.3g} unknowns."
+        )
+
+    def remedy(self) -> str:
+        return "That is too few for the errors to hold: record more, dither, or use fewer taps."

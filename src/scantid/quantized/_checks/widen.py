@@ -1,0 +1,137 @@
+"""Free the flips' symmetry and the offset, if they were left unstated and the record rejects them."""
+
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from scantid._errors import option
+from scantid._linalg import factor
+from scantid.quantized._checks.significance import freedom_of, whitened
+from scantid.quantized._model.layout import Kernel
+from scantid.quantized._passes.scores import group_tests
+from scantid.quantized._solve.estimates import estimates_of
+from scantid.quantized._solve.maximum import Maximum
+from scantid.quantized._solve.problem import Problem
+
+# Standard errors: of a score that calls for a trial, and of what a trial must gain.
+HINT, SURE, LIKELY = 3.3, 3.9, 2.5
+SMALL_RATE = 0.01
+PLACES = {"offset": Kernel.INTERCEPT, "flips": -1}  # the kernel's parameter that each frees
+
+
+class Widened(NamedTuple):
+    """A problem and its maximum. `unsettled` names what the record pulls on, but cannot estimate."""
+
+    problem: Problem
+    found: Maximum
+    unsettled: tuple[str, ...] = ()
+
+
+def widened(problem: Problem) -> Widened:
+    """The simplest sensor that the record does not reject."""
+    link = problem.link
+    names = [name for name in PLACES if name in link.held]
+    if link.threshold is None and "offset" in names:
+        names.remove("offset")
+    if not names or not problem.may_widen:
+        return Widened(problem, problem.solve())
+    try:
+        narrow = problem.solve()
+    except ValueError:
+        if (wide := _wider(problem, names)) and _needed(wide.found):
+            return _on_its_side(wide)
+        raise
+    blind = "offset" in names and narrow.is_sharp
+    if narrow.ascent.converged and not (blind or _pulls(narrow, names) or _lifts(narrow, names)):
+        return Widened(problem, narrow)
+    if (wide := _wider(problem, names)) is None:
+        return Widened(problem, narrow, tuple(names))
+    return _on_its_side(wide) if gains(wide.found, narrow) else Widened(problem, narrow)
+
+
+def gains(wide: Maximum, narrow: Maximum) -> bool:
+    """Whether a wider model is surely the better, or likely so with taps of quite another size."""
+    gain = 2 * (wide.loglik - narrow.loglik) / wide.inflation()
+    if not LIKELY**2 < gain <= SURE**2:
+        return gain > SURE**2
+    ours, theirs = (
+        np.linalg.norm(estimates_of(each, each.fisher).path[-1]) for each in (wide, narrow)
+    )
+    return bool(max(ours, theirs) > 1.5 * min(ours, theirs))
+
+
+def _pulls(found: Maximum, names: list[str]) -> bool:
+    """Whether the whole record's score leans towards freeing these."""
+    sums, jacobian = found.final.sums, found.objective.coordinates.jacobian(found.final.z)
+    assert sums.matrix is not None and sums.batches is not None
+    directions = np.zeros((len(jacobian), jacobian.shape[1] + len(names)))
+    directions[:, : -len(names)] = jacobian
+    for k, name in enumerate(names, -len(names)):
+        directions[PLACES[name], k] = 1
+    scores = whitened(sums.matrix, sums.batches.scores, directions)[1][:, -len(names) :]
+    totals = scores.sum(0)
+    if totals @ totals < HINT**2 or not found.is_coloured:
+        return bool(totals @ totals > HINT**2)
+    deviates = group_tests(None, scores, [slice(None)], freedom_of(len(scores), False))[1]
+    return sum(each * each for each in deviates) > HINT**2
+
+
+def _lifts(found: Maximum, names: list[str]) -> bool:
+    """Whether the score of either rate leans upwards from about 0, by its own scatter.
+
+    Fisher's information is all but infinite there, and would hide any score.
+    """
+    coordinates, sums = found.objective.coordinates, found.final.sums
+    if "flips" not in names or found.ascent.z[-1] > SMALL_RATE:
+        return False
+    assert sums.matrix is not None and sums.batches is not None
+    linear = coordinates.jacobian(found.final.z)[:, coordinates.unknowns.linear]
+    rows = linear.T @ sums.matrix
+    follow = linear @ factor(rows @ linear).solve(rows[:, Kernel.OWN])
+    scores = sums.batches.scores[:, Kernel.OWN] - sums.batches.scores @ follow
+    return bool((scores.sum(0) > LIKELY * np.sqrt(np.vecdot(scores.T, scores.T))).any())
+
+
+def _wider(problem: Problem, names: list[str]) -> Widened | None:
+    """Fit them all, and then drop what is not needed. If either of two would do, both stay."""
+    best = None
+    for tried in [names, *([name] for name in names if len(names) > 1)]:
+        if best and _needed(best.found) != tried:
+            continue
+        with suppress(ValueError):
+            found = (wide := problem.freed(tried)).solve()
+            if found.ascent.converged and not (best and gains(best.found, found)):
+                best = Widened(wide, found)
+    return best
+
+
+def _needed(found: Maximum) -> list[str]:
+    """The freed fields that surely differ from their simplest values."""
+    if found.singular:
+        return []
+    estimates, rates = estimates_of(found, found.cov), found.objective.coordinates.unknowns.rates
+    needed = []
+    if abs(estimates.values.get("offset", 0)) > SURE * estimates.errors.get("offset", np.inf):
+        needed.append("offset")
+    if len(z := found.ascent.z[rates]) == 2:
+        cov = found.cov[rates, rates]
+        if (z[0] - z[1]) ** 2 > SURE**2 * (cov[0, 0] + cov[1, 1] - 2 * cov[0, 1]):
+            needed.append("flips")
+    return needed
+
+
+def _on_its_side(wide: Widened) -> Widened:
+    """The other polarity, without an offset, is this one with an offset of twice the threshold."""
+    link, estimates = wide.problem.link, estimates_of(wide.found, wide.found.cov)
+    if link.offset is not None or link.has_ruler or not link.threshold:
+        return wide
+    offset, error = estimates.values["offset"], estimates.errors["offset"]
+    threshold = float(link.threshold)
+    if abs(offset - 2 * threshold) < 4 * error + 0.1 * abs(threshold):
+        raise ValueError(
+            f"The readings contradict the sensor: they need an offset of {offset:.3g}, about twice "
+            f"the threshold, and none if {option('one_means')} is the wrong way round. Swap it, or "
+            f"state {option('offset')}."
+        )
+    return wide

@@ -1,0 +1,91 @@
+"""A maximum in the user's units: taps, and the sensor's fields by name."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from scantid._arrays import Floats
+from scantid.quantized._model.layout import Index
+from scantid.quantized._solve.maximum import Maximum
+
+
+class Estimates(NamedTuple):
+    """The taps along the `path`, their last `cov`, and the sensor's `values` and `errors`.
+
+    If they are `relative`, they are in units of the noise.
+    """
+
+    path: Floats
+    cov: Floats
+    stderr: Floats
+    values: dict[str, Any]
+    errors: dict[str, float]
+    relative: bool
+
+
+def estimates_of(found: Maximum, cov: Floats) -> Estimates:
+    """Those of a maximum whose unknowns have the covariance `cov`."""
+    coordinates, z = found.objective.coordinates, found.ascent.z
+    link, relative = coordinates.link, coordinates.relative or scale_is_vague(found)
+    path, index_cov = _in_units(found, cov, relative)
+    last, stderr = path[-1].tolist(), np.sqrt(np.maximum(index_cov.diagonal(), 0))
+
+    rates = dict(
+        zip((rate.name for rate in link.rates), coordinates.unknowns.each_rate, strict=True)
+    )
+    values: dict[str, Any] = {name: float(z[i]) for name, i in rates.items()} | found.at_bound
+    errors = {name: math.sqrt(cov[i, i]) if z[i] else math.nan for name, i in rates.items()}
+    errors |= dict.fromkeys(found.at_bound, math.nan)
+    values |= dict.fromkeys(link.held - {"flips"}, 0.0)
+    if relative:
+        values["noise_scale"] = 1.0
+    if relative and coordinates.scale_is_free:
+        s, stated = last[Index.PRECISION], {"threshold": link.threshold, "offset": link.offset}
+        values |= {name: s * value for name, value in stated.items() if value is not None}
+        if isinstance(link.threshold, float):
+            errors["threshold"] = abs(link.threshold) * float(stderr[Index.PRECISION])
+        if link.hysteresis:
+            values["hysteresis"] = max(last[Index.BAND], 0.0)
+    if relative and link.threshold is None:
+        values["offset"] = 0.0
+
+    def estimate(name: str, place: int, sign: int = 1, origin: float = 0.0) -> None:
+        values[name], errors[name] = origin + sign * last[place], float(stderr[place])
+
+    if coordinates.scale_is_free and not relative:
+        estimate("noise_scale", Index.PRECISION)
+    if link.threshold is None:
+        estimate("threshold", Index.LOCATION, origin=values.get("offset", link.offset or 0.0))
+    elif link.offset is None:
+        estimate("offset", Index.LOCATION, -1)
+    if link.hysteresis is None:
+        estimate("hysteresis", Index.BAND)
+    taps = Index.TAPS
+    return Estimates(path[:, taps], index_cov[taps, taps], stderr[taps], values, errors, relative)
+
+
+def scale_is_vague(found: Maximum) -> bool:
+    """Whether the noise scale could have been estimated, but the record does not show it."""
+    coordinates = found.objective.coordinates
+    in_question = coordinates.scale_is_free and coordinates.is_affine
+    return in_question and (coordinates.relative or not found.fixes_scale)
+
+
+def _in_units(found: Maximum, cov: Floats, relative: bool) -> tuple[Floats, Floats]:
+    """The index's parameters along the path, and their last covariance by the delta method.
+
+    Divided by s, the entries (w, b, 1, k) are the taps, the hysteresis, the noise scale and the
+    unknown part of the threshold.
+    """
+    coordinates = found.objective.coordinates
+    path = coordinates.parameters(np.array([z for z, _ in found.ascent.path]))
+    slopes = coordinates.slopes(found.ascent.z).copy()
+    if not relative:
+        s, slope_of_s = path[:, Index.PRECISION, None].copy(), slopes[Index.PRECISION].copy()
+        path[:, Index.PRECISION], slopes[Index.PRECISION] = 1, 0
+        path /= s
+        slopes = (slopes - path[-1, :, None] * slope_of_s) / s[-1]
+    if found.singular:
+        return path, np.full((len(slopes), len(slopes)), np.inf)
+    return path, slopes @ cov @ slopes.T

@@ -1,0 +1,1 @@
+"""Maxima that the record does not support: a module for each kind."""
