@@ -58,6 +58,21 @@ def detect(
     Decisions
         Symbol k is the newest of sample k. `soft` is its posterior mean or, for ``"inverse"``,
         the inverse's output before the decision.
+
+    See Also
+    --------
+    identify : Find the channel.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from scantid import blind, lags
+    >>> rng, source = np.random.default_rng(0), blind.pam(2)
+    >>> sent = rng.choice(source.levels, 2000)
+    >>> received = lags(sent, 2) @ [1, 0.8] + rng.normal(0, 0.1, len(sent))
+    >>> found = blind.detect(received, source, lambda w: w @ [1, 0.8], taps=2, noise_scale=0.1)
+    >>> blind.error_rate(found.symbols[1:], sent[1:], source)
+    0.0
     """
     if not callable(channel):
         raise TypeError("channel must be a callable, such as lambda windows: windows @ weights.")

@@ -91,6 +91,20 @@ def equalize(
     -------
     Equalized
         ``N // samples_per_symbol`` symbols, up to a delay and the alphabet's symmetries.
+
+    See Also
+    --------
+    identify : For a short channel that is nonlinear, or has spectral nulls.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from scantid import blind, lags
+    >>> rng, source = np.random.default_rng(0), blind.pam(2)
+    >>> sent = rng.choice(source.levels, 5000)
+    >>> received = lags(sent, 2) @ [1, 0.4] + rng.normal(0, 0.1, len(sent))
+    >>> blind.error_rate(blind.equalize(received, source).symbols, sent, source)
+    0.0
     """
     rails, step = Rails.of(source), as_count(samples_per_symbol, "samples_per_symbol")
     taps = as_count(taps, "taps", 1, MOST_TAPS)

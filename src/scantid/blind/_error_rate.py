@@ -31,6 +31,18 @@ def error_rate(decided: ArrayLike, sent: ArrayLike, source: Source) -> float:
     Returns
     -------
     float
+
+    See Also
+    --------
+    Decisions : Its `expected_error_rate` needs no known symbols.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from scantid import blind
+    >>> sent = np.random.default_rng(0).choice([-1, 1], 1000)
+    >>> blind.error_rate(-sent[3:], sent, blind.pam(2))
+    0.0
     """
     if not isinstance(source, Source):
         raise TypeError(f"source must be a Source, such as pam(4), not {type(source).__name__}.")

@@ -58,6 +58,25 @@ def identify(
     -------
     ChannelFit
         No blind method can know the delay, or tell a symmetric alphabet from its mirror image.
+
+    See Also
+    --------
+    match_cumulants : Its first stage alone.
+    equalize : For long, nearly linear channels.
+
+    References
+    ----------
+    Dai, "Cumulant-based blind identification of two-layer feedforward neural networks".
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from scantid import blind, lags
+    >>> rng, source = np.random.default_rng(0), blind.pam(2)
+    >>> sent = rng.choice(source.levels, 5000)
+    >>> received = lags(sent, 2) @ [1, 0.8] + rng.normal(0, 0.1, len(sent))
+    >>> abs(blind.identify(received, source, blind.Linear(2)).channel.weights).round(1)
+    array([1. , 0.8])
     """
     check_model(model)
     windows = SymbolWindows.every(real_and_finite(source, "identify"), model.taps)

@@ -81,6 +81,24 @@ def match_cumulants(
     Returns
     -------
     ChannelFit
+
+    See Also
+    --------
+    identify : Far more exact, for a finite source.
+
+    References
+    ----------
+    Dai, "Cumulant-based blind identification of two-layer feedforward neural networks".
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from scantid import blind, lags
+    >>> rng, source = np.random.default_rng(0), blind.pam(2)
+    >>> sent = rng.choice(source.levels, 50_000)
+    >>> received = lags(sent, 2) @ [1, 0.5] + rng.normal(0, 0.1, len(sent))
+    >>> abs(blind.match_cumulants(received, source, blind.Linear(2)).channel.weights).round(1)
+    array([1. , 0.5])
     """
     check_choice(method, "method", ("exact", "me", "hme", "backprop"))
     check_model(model)

@@ -10,7 +10,8 @@ from scantid._kernels.equalizer import SPELL_LENGTH
 from scantid.blind._sources import Source
 
 # A closed eye leaves a mean square of about 1/3, in half distances. A stretch counts as closed from
-# CLOSED on, unless the usual noise could give as much: for so many spells, so many times its variance.
+# CLOSED on, unless the usual noise could give as much. BY_CHANCE has that, in variances of the
+# noise, for each number of spells.
 CLOSED = 0.18
 BY_CHANCE = {1: 3.6, 8: 1.6}
 CUT = 1.35  # strong noise needs a lower bar, since its squares are cut
@@ -38,7 +39,7 @@ class Clearance(NamedTuple):
 
     @classmethod
     def of_channel(cls, means: Floats, levels: int, taps: int, noise: float) -> Self:
-        """That of a trellis, from the outputs' changes as each symbol of a window moves one level."""
+        """That of a trellis, from how the output moves with each symbol of a window."""
         scale = float(np.ptp(means)) + noise
         places = np.arange(len(means)).reshape([levels] * taps)
         tables = means[np.array([places.swapaxes(0, k) for k in range(taps)])] / scale

@@ -98,6 +98,16 @@ def pam(order: int) -> Source:
     Returns
     -------
     Source
+
+    See Also
+    --------
+    qam, Source
+
+    Examples
+    --------
+    >>> from scantid import blind
+    >>> blind.pam(4).levels
+    array([-3., -1.,  1.,  3.])
     """
     order = as_count(order, "order", 2, 65_536)
     return Source(np.arange(1 - order, order, 2))
@@ -114,6 +124,16 @@ def qam(order: int) -> Source:
     Returns
     -------
     Source
+
+    See Also
+    --------
+    pam, Source
+
+    Examples
+    --------
+    >>> from scantid import blind
+    >>> len(blind.qam(16).levels)
+    16
     """
     side = math.isqrt(as_count(order, "order", 4, 65_536))
     if side * side != order:

@@ -55,6 +55,10 @@ def estimate(
     -------
     Cumulants
 
+    See Also
+    --------
+    of_fir : The exact cumulants of a filter's output.
+
     Examples
     --------
     >>> from scantid import cumulants
@@ -137,6 +141,16 @@ def of_fir(
     -------
     Cumulants
         With standard errors of 0.
+
+    See Also
+    --------
+    estimate : Those of a record.
+
+    Examples
+    --------
+    >>> from scantid import cumulants
+    >>> cumulants.of_fir([1, 0.5], 3, 1, input_cumulant=2)[1, 0]
+    1.0
     """
     gain = as_vector([input_cumulant], "input_cumulant", complex_ok=True)
     response = as_vector(np.atleast_1d(taps), "taps", complex_ok=True)

@@ -32,6 +32,23 @@ def is_effective(
     Returns
     -------
     bool
+
+    See Also
+    --------
+    fit : It refuses separated bits, and names the direction.
+
+    References
+    ----------
+    Guo, Xue, Wang and Zhang, "Iterative parameter identification of binary output FIR systems with
+    measurement errors", Control Theory & Applications 41(7), 2024.
+
+    Examples
+    --------
+    >>> from scantid import quantized as qz
+    >>> qz.is_effective([[1.0], [2.0], [-1.0]], [1, 1, 0])
+    False
+    >>> qz.is_effective([[1.0], [2.0], [-1.0]], [1, 0, 0])
+    True
     """
     term, link = as_term(regressors), Link(0.0, 1.0)
     check_aligned(regressors=term.index, bits=index_of(bits))

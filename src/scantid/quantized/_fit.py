@@ -19,9 +19,9 @@ from scantid.quantized._passes.record import SensorRecord
 from scantid.quantized._report import report
 from scantid.quantized._result import Fit
 from scantid.quantized._solve.estimates import Estimates, estimates_of
+from scantid.quantized._solve.problem import EM_STEPS, NEWTON_STEPS, Problem
 
 COV_KINDS = "auto", "fisher", "sandwich"
-from scantid.quantized._solve.problem import EM_STEPS, NEWTON_STEPS, Problem
 
 
 def fit(
@@ -58,6 +58,9 @@ def fit(
     method : {"newton", "em"}
         ``"em"`` is Algorithm 1 of Guo et al. and nothing else: it climbs to the nearest maximum,
         and refuses no runaway. It needs a fully stated sensor, and is far slower.
+    cov : {"auto", "fisher", "sandwich"}
+        The kind of covariance. By default it is Fisher's, unless the scores of consecutive batches
+        of rows show coloured noise. The sandwich rests on those scores alone.
     start : array_like, shape (p,), optional
         Where EM starts, by default at least squares. Newton tries it beside its own start.
     tol : float
@@ -73,7 +76,7 @@ def fit(
     Returns
     -------
     Fit
-        The best finite local maximum.
+        The best finite local maximum, with its `checks` and whether it is `trusted`.
 
     Raises
     ------
@@ -83,6 +86,21 @@ def fit(
         The likelihood has no finite maximum.
     ValueError
         Bad input, or readings that contradict the stated polarity and threshold.
+
+    Warns
+    -----
+    FitWarning
+        If a check fails, or the taps can be given only in units of the noise.
+
+    See Also
+    --------
+    select_taps : Choose the number of taps too.
+    simulate : Readings from known taps.
+
+    References
+    ----------
+    Guo, Xue, Wang and Zhang, "Iterative parameter identification of binary output FIR systems with
+    measurement errors", Control Theory & Applications 41(7), 2024.
 
     Examples
     --------

@@ -86,7 +86,7 @@ class LengthSearch:
             self._points[taps] = objective.coordinates.natural(ascent.z)
 
     def _foreseen(self, taps: int) -> tuple[Floats, Floats]:
-        """Each length's log-likelihood by the quadratic model at this one's, and how far it may err."""
+        """Each length's log-likelihood by the quadratic model at this one's, and its margin."""
         coordinates, point = self._objective(self._whole).coordinates, self._points[taps]
         filters = np.zeros((self._inputs, len(self._lengths)))
         filters[:, :taps] = point[: self._inputs * taps].reshape(self._inputs, taps)

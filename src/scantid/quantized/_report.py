@@ -73,7 +73,7 @@ def _covariance(found: Maximum, kind: CovKind | Literal["auto"]) -> tuple[CovKin
         return kind, found.fisher
     if found.scatter is None:
         raise ValueError(
-            f"A sandwich needs batches of rows, and {found.final.sums.rows} rows are too few. Leave "
-            f"{option('cov')} at its default."
+            f"A sandwich needs batches of rows, and {found.final.sums.rows} rows are too few. "
+            f"Leave {option('cov')} at its default."
         )
     return kind, found.scatter.sandwich()

@@ -40,6 +40,17 @@ def simulate(
     -------
     ndarray, shape (N,)
         Unsigned integers or, if some rows are not finite, floats with NaN in those rows.
+
+    See Also
+    --------
+    fit : From readings back to the taps.
+
+    Examples
+    --------
+    >>> from scantid import lags, quantized as qz
+    >>> sensor = qz.Comparator("above", threshold=0.5, noise_scale=0.01, flips=0.0)
+    >>> qz.simulate(lags([1, 0, 0, 1], 2), [1.0, 0.7], sensor, rng=0).tolist()
+    [1, 1, 0, 1]
     """
     term = as_term(regressors)
     link = link_of(sensor, term, needed_by="simulate")

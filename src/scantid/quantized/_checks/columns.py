@@ -107,8 +107,8 @@ class Hysteresis(ColumnTest):
         if self._possible is None:
             return super().statement()
         return (
-            f"The record cannot tell a hysteresis of {self._possible:.2g} from coloured noise, so the "
-            f"taps' errors allow for both. State {option('hysteresis')} to narrow them."
+            f"The record cannot tell a hysteresis of {self._possible:.2g} from coloured noise, so "
+            f"the taps' errors allow for both. State {option('hysteresis')} to narrow them."
         )
 
     def remedy(self) -> str:

@@ -46,8 +46,8 @@ class Convergence(Diagnostic):
     def remedy(self) -> str:
         if self._ascent.converged and self._runs_on:
             return (
-                f"The noise may be too small to show the taps' size: state {option('flips')}, dither "
-                "the threshold, or use a richer input."
+                f"The noise may be too small to show the taps' size: state {option('flips')}, "
+                "dither the threshold, or use a richer input."
             )
         if self._ascent.converged:
             return "Use Newton's method, which compares maxima."

@@ -46,7 +46,7 @@ class Evidence:
 
     @classmethod
     def gather(cls, found: Maximum) -> "Evidence":
-        """Take more rows if they cost little beside the fit, or if the first only hint at a flaw."""
+        """Take more rows if they cost little beside the fit, or the first only hint at a flaw."""
         count, least = found.objective.likelihood.count, 20 * len(found.ascent.z)
         rows = max(FIRST_ROWS, min(count // 100, MORE_ROWS), least)
         evidence = cls(found, rows)
@@ -86,7 +86,7 @@ class Evidence:
 
 @functools.lru_cache(16)
 def _ones(p: int, kernel: int, own: int, count: int) -> Integers:
-    """Flat places for the directions after the fit's own: the sensor's, then the further columns."""
+    """Flat places for the directions after the fit's: the sensor's, then further columns."""
     columns, size = kernel - Kernel.LINK_SIZE, kernel + count
     rows = np.r_[p:columns, size - Kernel.LINK_SIZE : size, columns : columns + count]
     return frozen(rows * (own + len(rows)) + own + np.arange(len(rows)))

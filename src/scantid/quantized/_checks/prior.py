@@ -13,7 +13,7 @@ SHARES = 4.0 ** -np.arange(4)  # of a scoring step
 class PriorTest(Diagnostic):
     """A scoring step of the likelihood alone: in the tap that pulls hardest, and in all at once.
 
-    In a short record the quadratic model may promise far too much, so the likelihood must bear it out.
+    In a short record the quadratic model may promise too much, so the likelihood must bear it out.
     """
 
     name, addition = "prior", "Dropping the prior and any bounds"
@@ -41,6 +41,6 @@ class PriorTest(Diagnostic):
 
     def remedy(self) -> str:
         return (
-            f"The record pulls hardest on {self._term.column_names()[self._hardest]}: use a wider or "
-            "another prior, wider bounds, or none."
+            f"The record pulls hardest on {self._term.column_names()[self._hardest]}: use a wider "
+            "or another prior, wider bounds, or none."
         )

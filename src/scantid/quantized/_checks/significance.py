@@ -31,7 +31,7 @@ class Finding(NamedTuple):
 
 
 def sized(outcomes: list[tuple[float, float]], yardstick: float) -> list[Finding]:
-    """From tests' chances and excess squared scores. A flaw of size 1 would give the `yardstick`."""
+    """From tests' chances and excess squared scores. A flaw of size 1 gives the `yardstick`."""
     yardstick = max(yardstick, 1e-200)
     return [Finding(min(chance, 1.0), math.sqrt(excess / yardstick)) for chance, excess in outcomes]
 

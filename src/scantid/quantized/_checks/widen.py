@@ -1,4 +1,4 @@
-"""Free the flips' symmetry and the offset, if they were left unstated and the record rejects them."""
+"""Free the flips' symmetry and the offset, if they are unstated and the record calls for it."""
 
 from contextlib import suppress
 from typing import NamedTuple
@@ -21,7 +21,7 @@ PLACES = {"offset": Kernel.INTERCEPT, "flips": -1}  # the kernel's parameter tha
 
 
 class Widened(NamedTuple):
-    """A problem and its maximum. `unsettled` names what the record pulls on, but cannot estimate."""
+    """A problem and its maximum. The record pulls on the `unsettled`, but cannot fix them."""
 
     problem: Problem
     found: Maximum

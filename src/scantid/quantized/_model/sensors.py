@@ -91,7 +91,7 @@ class Sensor(ABC):
                 and changes.setdefault(name, _constant(old)) is None
             ):
                 raise ValueError(
-                    f"The fit had its own {name} for each sample. Give that of these rows as {name}=."
+                    f"The fit had its own {name} for each sample. Give these rows' as {name}=."
                 )
         return replace(self, **changes)
 

@@ -43,7 +43,7 @@ class Order(enum.IntEnum):
 
 
 class BatchSums(NamedTuple):
-    """Each batch's scores, information in the intercept and first row. None is empty, bar a lone one."""
+    """Each batch's scores, information in the intercept and first row. Only a lone one is empty."""
 
     scores: Floats
     information: Floats

@@ -51,9 +51,9 @@ class ProbeLayout(NamedTuple):
 class Probed(NamedTuple):
     """The sums over the runs, with the further columns after the kernel's own.
 
-    The residuals are the slopes of the log-likelihood, at a mean weight of 1. `correlation` is theirs
-    with each of the `chosen` inputs at each of the layout's lags, and `persistence` that with the
-    last residual. Both are in standard errors under white noise.
+    The residuals are the slopes of the log-likelihood, at a mean weight of 1. `correlation` is
+    theirs with each of the `chosen` inputs at each of the layout's lags, and `persistence` that
+    with the last residual. Both are in standard errors under white noise.
     """
 
     layout: ProbeLayout

@@ -15,7 +15,7 @@ LEVEL = 5e-4  # the chance that white noise overrules it
 
 
 def fisher_covariance(objective: Objective, final: Point) -> tuple[Floats, Floats | None]:
-    """The inverse of the information, and its whitener; or infinities and None if it is singular."""
+    """The information's inverse and its whitener; or infinities and None if it is singular."""
     assert final.information is not None
     model = Cholesky(final.information)
     if model.definite:
