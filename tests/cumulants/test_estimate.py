@@ -214,3 +214,13 @@ def test_the_command_reads_a_complex_signal_from_two_columns(rng, tmp_path, caps
     assert_allclose(
         np.array(found["values"]) @ [1, 1j], [reference(x, lags) for lags in found["lags"]]
     )
+
+
+@pytest.mark.parametrize("segment", [48, 128, 1024])
+def test_standard_errors_count_the_bias_of_segments(rng, segment):
+    taps = [1, 0.6, -0.4]
+    x = np.convolve(rng.choice([-1.0, 1.0], 2_000_000), taps, "valid")
+    found = cumulants.estimate(x, 4, 4, segment=segment)
+    errors = np.abs(found.values - cumulants.of_fir(taps, 4, 4, input_cumulant=-2).values)
+    assert np.mean(errors < 1.96 * found.stderr) > 0.9
+    assert found.stderr.max() < 2 * errors.max()

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -84,6 +86,36 @@ def test_to_dlti_filters_as_the_taps_do(rng, inputs, taps, delay):
     system = fit.to_dlti(dt=0.25)
     assert system.dt == 0.25
     assert_allclose(signal.dlsim(system, u)[1][:, 0], matrix @ fit.theta, atol=1e-12)
+
+
+@pytest.mark.parametrize(("taps", "delay"), [(120, 0), (3, 48_000), (3, -5)])
+def test_to_dlti_has_the_taps_frequency_response_at_any_length(rng, taps, delay):
+    term = lags(rng.standard_normal(60_000), taps, delay=delay)
+    fit = qz.fit(term, qz.simulate(term, 0.7 ** np.arange(taps), STATED, rng=rng), STATED)
+    w, found = fit.to_dlti().freqresp(n=16)
+    assert_allclose(
+        found, np.exp(-1j * np.outer(w, delay + np.arange(taps))) @ fit.theta, atol=1e-8
+    )
+
+
+def test_to_dlti_takes_long_inputs_one_at_a_time(rng):
+    term = lags(pd.DataFrame(rng.standard_normal((9000, 2)), columns=["a", "b"]), 2, delay=5000)
+    fit = qz.fit(term, qz.simulate(term, [1, 0.5, -1, 0.3], STATED, rng=rng), STATED)
+    with pytest.raises(ValueError, match="input="):
+        fit.to_dlti()
+    assert_array_equal(fit.to_dlti(input="b").num, fit.theta[2:])
+    assert_array_equal(fit.to_dlti(input=0).num, fit.theta[:2])
+
+
+@pytest.mark.parametrize("field", ["threshold", "flips"])
+def test_new_rows_never_get_the_old_rows_sensor(rng, field):
+    old, new = (replace(STATED, **{field: rng.uniform(0, 0.3, 3000)}) for _ in range(2))
+    u, matrix, bits = ref.record(rng, old)
+    fit = qz.fit(lags(u, 3), bits, old)
+    with pytest.raises(ValueError, match=f"{field}="):
+        fit.predict_proba(lags(u, 3))
+    found = fit.predict_proba(lags(u, 3), **{field: getattr(new, field)})
+    assert_allclose(found, ref.chances(matrix @ fit.theta, new)[0, :, 1], atol=1e-10)
 
 
 def test_intervals_and_summary_show_normal_quantiles_under_the_taps_names(rng):
