@@ -107,6 +107,16 @@ def during(rng, share, n=ROWS):
     return (start <= np.arange(n)) & (np.arange(n) < start + share * n)
 
 
+def bursts(rng, n):
+    """Ten, of 300 rows each."""
+    return np.isin(np.arange(n) // 300, rng.choice(n // 300, 10, replace=False))
+
+
+def held(readings, fresh):
+    """Each reading stands until the next fresh one."""
+    return readings[np.maximum.accumulate(fresh * np.arange(len(fresh)))]
+
+
 DECAY = 0.5 * 0.85 ** np.arange(40)
 SOUND = {
     "white": record,
@@ -119,6 +129,7 @@ SOUND = {
     "both coloured, 1,000 rows": lambda r: record(r, 1000, pole=0.8, colour=0.8),
     "both coloured, a matrix": lambda r: record(r, 10_000, pole=0.9, colour=0.9, as_matrix=True),
     "slow noise": lambda r: record(r, pole=0.9, colour=0.98),
+    "slow noise, 10,000 rows": lambda r: record(r, 10_000, colour=0.97),
     "no flips": lambda r: record(r, flips=0.0),
     "no flips, stated": lambda r: record(r, flips=0.0, sensor=qz.Comparator("above", THRESHOLD, NOISE, 0.0)),
     "many flips": lambda r: record(r, flips=0.25),
@@ -128,6 +139,8 @@ SOUND = {
     "sparse input": lambda r: record(r, u=2.0 * (r.random(ROWS) < 0.01)),
     "heavy-tailed input": lambda r: record(r, u=r.standard_t(2, ROWS)),
     "a burst of input": lambda r: record(r, u=noise(r, ROWS) * during(r, 0.1), sensor=PLACED),
+    "bursts of input": lambda r: record(r, u=noise(r, 200_000) * bursts(r, 200_000), sensor=PLACED),
+    "steps of input, a quiet sensor": lambda r: record(r, u=noise(r, ROWS // 8).repeat(8), scale=0.05, flips=0.0, sensor=qz.Comparator("above", None, 0.05)),
     "gaps": lambda r: changed(record(r), readings=lambda y: np.where(during(r, 0.5), np.nan, y)),
     "two inputs": two_inputs,
     "dither": lambda r: record(r, threshold=(d := r.uniform(-3, 3, ROWS)), sensor=qz.Comparator("above", d)),
@@ -153,6 +166,8 @@ FLAWED = {
     "tail of a second input": ("tail", lambda r: two_inputs(r, np.r_[TAPS[::-1], 0.3, 0.2])),
     "far echo": ("tail", lambda r: record(r, response=np.r_[TAPS, np.zeros(r.integers(20, 1000)), 0.25])),
     "ringing": ("tail", lambda r: record(r, response=np.r_[TAPS, 0.08 * (-0.97) ** np.arange(150)])),
+    "echo, in bursts of input": ("tail", lambda r: record(r, u=noise(r, 200_000) * bursts(r, 200_000), response=np.r_[TAPS, np.zeros(30), 0.7], sensor=PLACED)),
+    "tail, one reading in 300": ("tail", lambda r: changed(record(r, 300_000, response=np.r_[TAPS, DECAY]), readings=lambda y: np.where(np.arange(len(y)) % 300, np.nan, y))),
     "logged early": ("lead", lambda r: changed(record(r), readings=lambda y: np.roll(y, -1))),
     "logged far too early": ("lead", lambda r: changed(record(r), readings=lambda y: np.roll(y, -r.integers(6, 200)))),
     "closed loop, unstated": ("lead", lambda r: loop(r, 0.9, False, 10_000)),
@@ -170,6 +185,8 @@ FLAWED = {
     "hysteresis, stated as 0": ("hysteresis", lambda r: latching(r, 0.8, sensor=qz.Comparator("above", None, NOISE, hysteresis=0.0))),
     "hysteresis and colour": ("hysteresis", lambda r: latching(r, 1.0, colour=0.8)),
     "refractory period": ("hysteresis", lambda r: latching(r, -1.0)),
+    "stale readings": ("hysteresis", lambda r: changed(record(r, flips=0.0), readings=lambda y: held(y, r.random(ROWS) > 0.2))),
+    "filled forward": ("repeats", lambda r: changed(record(r, pole=0.9), readings=lambda y: held(y, np.arange(ROWS) % r.uniform(2, 9) < 1))),
     "flips, stated as 0": ("sensor", lambda r: record(r, sensor=qz.Comparator("above", None, NOISE, 0.0))),
     "rare flips, stated as 0": ("sensor", lambda r: record(r, flips=0.005, sensor=qz.Comparator("above", None, NOISE, 0.0))),
     "unequal flips, stated as equal": ("sensor", lambda r: record(r, flips=(0.02, 0.2), sensor=qz.Comparator("above", None, NOISE, qz.Symmetric()))),
@@ -178,8 +195,10 @@ FLAWED = {
     "Gray code": ("sensor", lambda r: changed(record(r, 10_000, edges=EDGES), readings=lambda y: y ^ y >> 1)),
     "two's complement": ("sensor", lambda r: changed(record(r, 10_000, edges=EDGES), readings=lambda y: y ^ 4)),
     "a tight prior": ("prior", lambda r: record(r, 3000, options={"prior": qz.Ridge(0.05)})),
+    "a tight prior, a quiet sensor": ("prior", lambda r: record(r, 10_000, scale=0.02, threshold=0.0, flips=0.0, sensor=qz.Comparator("above", 0.0, 0.02, 0.0), options={"prior": qz.Ridge(0.03)})),
     "tight bounds": ("prior", lambda r: record(r, options={"within": qz.Box(-0.6, 0.6)})),
     "no signal": ("signal", lambda r: record(r, 5000, gain=0.0)),
     "markers": ("outliers", lambda r: changed(record(r, flips=0.0, sensor=qz.Comparator("above", None, NOISE, 0.0)), u=lambda u: marked(r, u, r.choice([-999, 9.9e37]), 3))),
+    "markers that pass for flips": ("outliers", lambda r: changed(record(r, pole=r.choice([0, 0.9])), u=lambda u: marked(r, u, r.choice([-9999, 9.9e37]), r.choice([400, 3000])))),
     "markers, three bits": ("outliers", lambda r: changed(record(r, 10_000, edges=EDGES, sensor=qz.Quantizer(EDGES, flips=0.0)), u=lambda u: marked(r, u, -99, 3))),
 }  # fmt: skip

@@ -92,6 +92,11 @@ def test_column_names_are_kept_and_checked(kind, wrap):
             fit.predict_proba(table(*names))
 
 
+def test_a_pandas_index_in_an_arrow_table_is_no_regressor():
+    table = pa.Table.from_pandas(pd.DataFrame(MATRIX, columns=["a", "b"])[~LOST])
+    assert_rows_are_lost(qz.fit(table, BITS[~LOST], SENSOR))
+
+
 @pytest.mark.parametrize("name", ["readings", "weights", "threshold", "flips"])
 def test_pandas_objects_with_other_indexes_are_refused(name):
     given = {"readings": BITS, "weights": None, "threshold": 0.3, "flips": 0.05}

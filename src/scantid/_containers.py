@@ -22,7 +22,9 @@ def named_columns(value: Any) -> list[tuple[Any, Any]]:
     if is_instance(value, "polars", "DataFrame"):
         return list(value.to_dict().items())
     if is_instance(value, "pyarrow", "Table", "RecordBatch"):
-        return list(zip(value.column_names, value.columns, strict=True))
+        index = (value.schema.pandas_metadata or {}).get("index_columns", [])
+        columns = zip(value.column_names, value.columns, strict=True)
+        return [(name, column) for name, column in columns if name not in index]
     return []
 
 

@@ -19,15 +19,17 @@ FAULTS = {
     "a burst of noise": lambda r, y: y + r.normal(0, NOISE * (1 + 4 * during(5300, 600))),
 }
 RECEIVERS = {
-    "equalize": lambda y, _: blind.equalize(y, PAM),
-    "detect": lambda y, s: blind.detect(y, PAM, lambda w: w @ WEIGHTS, taps=3, noise_scale=s),
+    "equalize": lambda y, source, _: blind.equalize(y, source),
+    "detect": lambda y, source, s: blind.detect(
+        y, source, lambda w: w @ WEIGHTS, taps=3, noise_scale=s
+    ),
 }
 
 
-def rates(rng, fault, receiver, noise=NOISE):
-    sent = rng.choice(PAM.levels, N)
-    found = RECEIVERS[receiver](fault(rng, np.convolve(sent, WEIGHTS)[:N]), noise)
-    return found.expected_error_rate, blind.error_rate(found.symbols, sent, PAM)
+def rates(rng, fault, receiver, noise=NOISE, source=PAM):
+    sent = rng.choice(source.levels, N)
+    found = RECEIVERS[receiver](fault(rng, np.convolve(sent, WEIGHTS)[:N]), source, noise)
+    return found.expected_error_rate, blind.error_rate(found.symbols, sent, source)
 
 
 @pytest.mark.filterwarnings("ignore::scantid.FitWarning")
@@ -36,6 +38,16 @@ def rates(rng, fault, receiver, noise=NOISE):
 def test_it_is_not_far_too_low(isa, rng, fault, receiver):
     expected, true = rates(rng, FAULTS[fault], receiver)
     assert true > 1e-4 and true / 2 < expected < 10 * true
+
+
+@pytest.mark.filterwarnings("ignore::scantid.FitWarning")
+@pytest.mark.parametrize("receiver", RECEIVERS)
+def test_it_counts_dropouts_of_binary_symbols(rng, receiver):
+    def dropouts(r, y):
+        return y * (r.random(N) > 0.004) + r.normal(0, NOISE, N)
+
+    expected, true = rates(rng, dropouts, receiver, source=blind.pam(2))
+    assert true / 2 < expected < 3 * true
 
 
 @pytest.mark.parametrize("receiver", RECEIVERS)

@@ -217,8 +217,8 @@ def test_the_command_reads_a_complex_signal_from_two_columns(rng, tmp_path, caps
 
 
 @pytest.mark.parametrize("segment", [48, 128, 1024])
-def test_standard_errors_count_the_bias_of_segments(rng, segment):
-    taps = [1, 0.6, -0.4]
+@pytest.mark.parametrize("taps", [[1, 0.6, -0.4], 0.93 ** np.arange(80)], ids=["short", "long"])
+def test_standard_errors_count_the_bias_of_segments(rng, segment, taps):
     x = np.convolve(rng.choice([-1.0, 1.0], 2_000_000), taps, "valid")
     found = cumulants.estimate(x, 4, 4, segment=segment)
     errors = np.abs(found.values - cumulants.of_fir(taps, 4, 4, input_cumulant=-2).values)

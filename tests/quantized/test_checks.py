@@ -71,9 +71,46 @@ def test_the_taps_that_tail_asks_for_are_enough(rng):
 @pytest.mark.parametrize("early", [1, 3, 40])
 def test_the_delay_that_lead_asks_for_is_right(rng, early):
     case = records.changed(record(rng), readings=lambda bits: np.roll(bits, -early))
-    delay = int(number("delay #;", failure(case, "lead")))
+    delay = int(number(r"delay #\.", failure(case, "lead")))
     assert delay == -early
     assert_right(qz.fit(lags(case.u, 4, delay=delay), case.readings, SCALED))
+
+
+def test_tail_tells_a_dead_time_from_a_long_response(rng):
+    case = record(rng, response=np.r_[np.zeros(300), TAPS])
+    assert "make delay 300." in failure(case, "tail")
+
+
+def test_clipped_copies_mend_a_saturation(rng):
+    case = record(rng, actuator=lambda u: u.clip(-1.1, 1.1))
+    assert "clipped at several levels" in failure(case, "curve")
+    copies = [case.u.clip(-level, level) for level in (0.5, 1, 1.5, np.inf)]
+    assert qz.fit(lags(np.column_stack(copies), 4), case.readings, SCALED).trusted
+
+
+def test_nan_over_the_repeats_mends_held_readings(rng):
+    case, fresh = record(rng, pole=0.9), np.arange(records.ROWS) % 3 == 0
+    case.readings = records.held(case.readings, fresh)
+    assert "at least 3 rows" in failure(case, "repeats")
+    case.readings = np.where(fresh, case.readings, np.nan)
+    assert_right(case.fit())
+
+
+def test_an_input_that_only_the_whole_record_shows_is_checked(rng):
+    u = np.zeros(400_000)
+    u[3000:5500] = rng.standard_normal(2500)
+    assert failure(record(rng, u=u, response=np.r_[TAPS, 0.6], sensor=records.PLACED), "tail")
+
+
+@pytest.mark.filterwarnings("ignore::scantid.FitWarning")
+def test_slow_noise_is_seldom_taken_for_drift(rng):
+    assert sum(not record(rng, 10_000, colour=0.98).fit().trusted for _ in range(300)) <= 3
+
+
+def test_infinite_errors_are_not_trusted(rng):
+    sensor = qz.Comparator("above", 0.0, 1.0, qz.Symmetric(), offset=0)
+    with pytest.warns(scantid.FitWarning, match="say nothing about"):
+        qz.fit(np.ones((9000, 1)), rng.random(9000) < 0.998, sensor, within=qz.Ball(5))
 
 
 def test_curve_names_the_input_and_its_square_mends_it(rng):

@@ -39,6 +39,15 @@ def test_a_sandwich_on_request_agrees_with_fisher_under_white_noise(rng):
         qz.fit(lags(case.u, 4), case.readings, SOUND, cov="robust")
 
 
+def test_a_sandwich_of_counts_is_no_smaller_than_fisher_s(rng):
+    x = np.linspace(-2, 2, 400).repeat(2)[:, None]
+    ones = rng.binomial(500, ref.chances(x[::2, 0], qz.Comparator("above", 0.0, 1.0, 0.0))[0, :, 1])
+    table = x, np.tile([1, 0], 400), SOUND
+    counts = np.column_stack([ones, 500 - ones]).ravel()
+    fisher, asked = (qz.fit(*table, weights=counts, cov=cov) for cov in ("fisher", "sandwich"))
+    assert_allclose(asked.stderr, fisher.stderr, rtol=0.2)
+
+
 def test_flips_that_land_on_zero_still_widen_the_taps(rng):
     covered, widened = [], []
     for _ in range(150):

@@ -73,6 +73,7 @@ def test_the_probe_pass_is_the_likelihood_with_further_columns(
     t = index * 10 / (high - low)
     last = (at_lag(used * t, 1) / 2.1).clip(-1, 1)
     columns += [t.clip(-3, 3) ** 2, t.clip(-3, 3) ** 3, 3 * last - last**3]
+    columns += [columns[-1] * columns[-3]]
     columns = np.array([*own, *columns, np.ones(n)])
 
     kept = slice(Kernel.INTERCEPT + 1)
@@ -134,10 +135,10 @@ def test_cosine_tests_find_a_slow_change_and_hold_their_level(rng):
     shares = information / information.sum()
     noise = np.sqrt(shares)[:, None] * rng.standard_normal((100, 2000))
     each = [slice(k, k + 1) for k in range(2000)]
-    chances = np.array(scores.cosine_tests(3 * noise, information, each, 1))[:, 0]
+    chances = np.array(scores.cosine_tests(3 * noise, information, each, False, 1))[:, 0]
     assert 0.01 < np.mean(chances < 0.05) < 0.07
     wave = 40 * np.sqrt(2) * shares * np.cos(2 * np.pi * (shares.cumsum() - shares / 2))
-    ((chance, excess),) = scores.cosine_tests(wave[:, None], information, each[:1], 1)
+    ((chance, excess),) = scores.cosine_tests(wave[:, None], information, each[:1], False, 1)
     assert chance < 1e-20 and excess == pytest.approx(40**2 - 4, rel=0.005)
 
 

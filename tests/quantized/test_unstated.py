@@ -63,6 +63,19 @@ def test_the_wrong_polarity_is_not_taken_for_an_offset(rng):
         record(rng, threshold=1.0, sensor=qz.Comparator("below", 1.0, NOISE)).fit()
 
 
+def test_a_vague_offset_is_not_taken_for_the_wrong_polarity(rng):
+    sensor = qz.Comparator("above", 0.06, NOISE)
+    for _ in range(20):
+        assert (
+            record(rng, 1000, threshold=0.06, flips=(0.02, 0.2), sensor=sensor).fit().theta[0] > 0
+        )
+
+
+def test_select_taps_does_not_take_hysteresis_for_more_taps(rng):
+    case = records.latching(rng, 1.5, 20_000)
+    assert len(qz.select_taps(case.u, case.readings, SCALED, 30).theta) == 4
+
+
 @pytest.mark.parametrize("side", ["above", "below"])
 def test_hysteresis_is_the_fit_with_the_last_reading_as_a_column(rng, side):
     case = records.latching(rng, 0.8, 10_000)

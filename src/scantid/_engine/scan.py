@@ -17,8 +17,8 @@ from scantid._kernels.tiles import readable
 
 def backend_of(arrays: Sequence[Array]) -> Backend:
     """The back end that holds these arrays."""
-    in_memory = all(isinstance(array, np.ndarray) for array in arrays)
-    return Local(arrays) if in_memory else Cluster(arrays)
+    is_local = all(isinstance(array, np.ndarray) for array in arrays)
+    return Local(arrays) if is_local else Cluster(arrays)
 
 
 def width_of(arrays: Sequence[Array]) -> int:

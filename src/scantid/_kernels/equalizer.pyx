@@ -8,7 +8,7 @@ from scantid._kernels.tiles cimport *
 from scantid._kernels.residuals cimport *
 
 cdef enum:
-    HEAD = 8  # an st_slicer_sums, the overshoots, and whether a sample was not finite
+    HEAD = 10  # an st_slicer_sums, the residuals' Tails, and whether a sample was not finite
     SCRATCH = 3
 
 HEAD_SIZE, SPELL_LENGTH = HEAD, SPELL
@@ -159,7 +159,8 @@ cdef class EqualizerKernel:
         cdef st_slicer own = slicer.slicer
         cdef bint deciding = levels is not None
         cdef double stretch = 0, factor, pace, output, residual, squares
-        cdef Py_ssize_t spell, first, overshoots
+        cdef Py_ssize_t spell, first
+        cdef Tails tails
         cdef int level
         if filters.shape[1] != p + 2 or (sums.shape[0], sums.shape[1]) != (rails, HEAD + p):
             raise ValueError("the filters or the sums do not fit the features")
@@ -184,7 +185,7 @@ cdef class EqualizerKernel:
                     if not deciding:
                         kernels().project(&sums[rail, HEAD], sweep.tile.columns, p, sweep.miss, n)
                         continue
-                    factor, pace, overshoots = 1 / own.gain, 2 / own.spacing, 0
+                    factor, pace, tails = 1 / own.gain, 2 / own.spacing, Tails(0, 0, 0)
                     for spell in range((sweep.n + SPELL - 1) // SPELL):
                         first, squares = spell * SPELL, 0
                         for k in range(first, min(first + SPELL, sweep.n)):
@@ -192,7 +193,9 @@ cdef class EqualizerKernel:
                             symbols[sweep.done + k, rail] = levels[level]
                             soft[sweep.done + k, rail] = levels[0] + (output - own.values[0]) * stretch
                             residual = (output - own.values[level]) * pace * sweep.tile.weight[k]
-                            squares += folded_square(residual, 1, &overshoots)
+                            squares += folded_square(residual, own.values[level], 1, &tails)
                         spells[rail, (sweep.done + first) // SPELL] += squares
-                    sums[rail, HEAD - 2] += overshoots
+                    sums[rail, HEAD - 4] += tails.overshoots
+                    sums[rail, HEAD - 3] += tails.inwards
+                    sums[rail, HEAD - 2] += tails.outwards
         sums[0, HEAD - 1] += sweep.broken

@@ -6,9 +6,11 @@ They come in this order:
   the residuals, which are the slopes of the log-likelihood. Lags count from the first tap's.
 - for each of those inputs, its square and its saturation, through the fitted taps;
 - the square and the cube of the index;
-- roughly the chance that the last reading was "above", bar a constant.
+- roughly the chance that the last reading was "above", bar a constant; and that times the square of
+  the index.
 """
 
+from libc.math cimport fabs
 from libc.stdlib cimport calloc, free
 
 from scantid._kernels.isa cimport *
@@ -28,7 +30,7 @@ cdef struct Run:
     const long long *chosen
     const long long *bands
     const double *point
-    double pace, unit
+    double pace, unit, wild
     double *sums  # a window for each signal: the sum of the samples before each place
     double *curves  # two for each input
     double *indices  # of the row before each
@@ -39,7 +41,7 @@ cdef struct Run:
 
 cdef void open_inputs(Run *run, LagMatrix matrix, const double *sizes, Py_ssize_t window,
                       double *trace, Py_ssize_t apart) noexcept nogil:
-    cdef Py_ssize_t i, k, start, n = padded(window)
+    cdef Py_ssize_t i, k, start, wild = 0, n = padded(window)
     cdef double *sums
     cdef double *curves
     cdef double total
@@ -52,9 +54,11 @@ cdef void open_inputs(Run *run, LagMatrix matrix, const double *sizes, Py_ssize_
         for k in range(window):
             total += trace[k]
             sums[k + 1] = total
+            wild += fabs(trace[k]) == WILD
         kernels().multiply(curves, trace, trace, 0, NULL, NULL, n)
         kernels().clip(curves + run.pitch, trace, 1, KNEE, n)
         trace += apart
+    run.wild += wild
 
 
 cdef void fill(void *state, Tile *tile, const st_rows *rows, Py_ssize_t first, Py_ssize_t n) noexcept nogil:
@@ -95,6 +99,7 @@ cdef void fill(void *state, Tile *tile, const st_rows *rows, Py_ssize_t first, P
     kernel.multiply(out, out, t, 0, NULL, NULL, n)
     pair[0], pair[1] = t, out
     kernel.combine(out, pair, CUBIC, 2, 0, n)
+    kernel.multiply(out + ST_TILE, out, out - 2 * ST_TILE, 0, NULL, NULL, n)
 
     k = (run.stride - row % run.stride) % run.stride
     while k < n:
@@ -132,7 +137,7 @@ def add_probes(LikelihoodKernel kernel not None, const long long[:, ::1] runs, K
     `traces` must be zeros. Each run's gets the windows of the inputs, over their sizes, and then
     the residuals. Its `outputs` get evenly spaced values of the term, where rows are not lost.
     `sums` ends with those signals' sums of squares; then the sums of each residual times the next,
-    of the square of that, and of each times the next but one.
+    of the square of that, and of each times the next but one. It returns the number of wild samples.
     """
     cdef Observed record = kernel.record
     cdef const LagMatrix *matrix = record.matrix
@@ -140,7 +145,8 @@ def add_probes(LikelihoodKernel kernel not None, const long long[:, ::1] runs, K
     run.inputs, run.columns, run.band_count = chosen.shape[0], columns, bands.shape[0]
     run.taps, run.reach = matrix.inputs[0].taps - matrix.inputs[0].guard, lags.stop - 1
     run.pace, run.unit = factors
-    record.extras = Extras(run.band_count + 2 * run.inputs + 3, fill, &run)
+    run.wild = 0
+    record.extras = Extras(run.band_count + 2 * run.inputs + 4, fill, &run)
     cdef Py_ssize_t i, n, done = 0, least = lags.start, span = run.reach - least
     cdef Py_ssize_t d = matrix.n_columns + record.extras.count + 3, apart = traces.shape[2]
     cdef bint sound = least <= 0 < run.taps <= run.reach + 1 and batch > 0 and order >= ST_HESSIAN
@@ -182,3 +188,4 @@ def add_probes(LikelihoodKernel kernel not None, const long long[:, ::1] runs, K
     free(run.sums)
     if status:
         raise MemoryError
+    return run.wild

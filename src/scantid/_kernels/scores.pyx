@@ -11,7 +11,7 @@ from libc.stdlib cimport calloc, free, qsort
 cdef enum:
     MOST_COSINES = 4
 
-cdef double LEAST_INFORMATION = 10, LONE_FREEDOM = 10
+cdef double LEAST_INFORMATION = 10, LONE_FREEDOM = 10, MOST_OVERLAP = 6
 
 
 cdef struct Tally:
@@ -104,15 +104,17 @@ def group_tests(const double[:, :] root, const double[:, :] scores, groups, doub
     return outcomes, deviates
 
 
-def cosine_tests(const double[:, :] scores, const double[:] information, groups, double boost):
+def cosine_tests(const double[:, :] scores, const double[:] information, groups, bint coloured, double boost):
     """The outcome of each group of whitened columns, times slow cosines of the batches' time.
 
     Time runs by `information`, so that the cosines stay orthogonal through gaps. The variances
-    come from what the cosines leave, with `boost` times their degrees of freedom.
+    come from what the cosines leave, with `boost` times their degrees of freedom. If the noise is
+    `coloured`, they allow for neighbouring batches' correlation.
     """
     cdef Py_ssize_t b, j, k, batches = scores.shape[0], count = min(batches // 4, MOST_COSINES)
     cdef double[MOST_COSINES] totals, variances
-    cdef double whole = 0, time = 0, mean, rest, freedom = batches - count - 1
+    cdef double whole = 0, time = 0, mean, rest, last, squares, products, overlap, before, most, factor
+    cdef double freedom = batches - count - 1
     cdef Tally tally
     if information.shape[0] != batches:
         raise ValueError("expected the information of each batch")
@@ -130,7 +132,7 @@ def cosine_tests(const double[:, :] scores, const double[:] information, groups,
     try:
         outcomes = []
         for group in groups:
-            tally = Tally(0, 0, 0, 0)
+            tally, most = Tally(0, 0, 0, 0), 0
             for j in range(*group.indices(scores.shape[1])):
                 mean = 0
                 for b in range(batches):
@@ -139,12 +141,23 @@ def cosine_tests(const double[:, :] scores, const double[:] information, groups,
                     totals[k] = variances[k] = 0
                     for b in range(batches):
                         totals[k] += waves[b * count + k] * (scores[b, j] - shares[b] * mean)
+                last = squares = products = 0
                 for b in range(batches):
                     rest = scores[b, j] - shares[b] * (mean + dot(waves + b * count, totals, count))
+                    squares, products, last = squares + rest * rest, products + rest * last, rest
                     for k in range(count):
                         variances[k] += (waves[b * count + k] * rest) ** 2
+                before = tally.squares
+                # Slow noise outlasts a batch. Removing the cosines lowers the correlation.
+                overlap = products / (squares or 1) + (count + 1.0) / batches
+                overlap = 1 + 2 * max(overlap, 0) * coloured
+                # A sudden change swells what the cosines leave, but not its differences.
+                factor = min(overlap, MOST_OVERLAP * (1 - products / (squares or 1))) * batches / freedom
                 for k in range(count):
-                    add(&tally, totals[k], variances[k] * batches / freedom, boost * freedom)
+                    add(&tally, totals[k], factor * variances[k], boost * freedom / overlap)
+                most = max(most, tally.squares - before)
+            if coloured:  # the columns then share their noise, so only one's cosines add up
+                tally.squares = min(tally.squares, most + tally.count - count)
             outcomes.append(outcome(tally))
         return outcomes
     finally:
@@ -157,7 +170,7 @@ def lone_test(const double[:] scores, const double[:] information, bint coloured
     One batch cannot show its own tails, so it needs rows enough and gets a heavy-tailed test. The
     last two columns of `course` get each batch's scoring step and its standard error.
     """
-    cdef Py_ssize_t b, tallest = 0, batches = scores.shape[0]
+    cdef Py_ssize_t b, tallest = 0, peers = 0, batches = scores.shape[0]
     cdef double height = 0, unit
     if not 0 < batches == information.shape[0] == course.shape[0] or course.shape[1] != 3:
         raise ValueError("expected the information and a row for each batch")
@@ -169,12 +182,15 @@ def lone_test(const double[:] scores, const double[:] information, bint coloured
         course[b, 1], heights[b] = scores[b] * course[b, 2] ** 2, fabs(scores[b]) * course[b, 2]
         if heights[b] > height and information[b] > LEAST_INFORMATION:
             tallest, height = b, heights[b]
-    qsort(heights, batches, sizeof(double), ascending)
-    unit = max(1.48 * heights[batches // 2], 1)
+    for b in range(batches):  # colour weighs most on the batches that hold most information
+        if not coloured or 2 * information[b] >= information[tallest]:
+            heights[peers], peers = heights[b], peers + 1
+    qsort(heights, peers, sizeof(double), ascending)
+    unit = max(1.48 * heights[peers // 2], 1)
     free(heights)
     for b in range(batches if coloured else 0):
         course[b, 2] *= unit
-    cdef double z = normal_deviate(height / unit, min(LONE_FREEDOM, batches / 3.0))
+    cdef double z = normal_deviate(height / unit, min(LONE_FREEDOM, max(peers, 1) / 3.0))
     return (batches * chi_square_chance(1, z * z), max(height * height - unit * unit, 0)), tallest
 
 

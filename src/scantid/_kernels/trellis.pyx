@@ -129,16 +129,16 @@ cdef void invert(Run *run, float *estimates) noexcept nogil:
                 estimates[at] = trellis.values[best] + share * (trellis.values[other] - trellis.values[best])
 
 
-cdef Py_ssize_t add_residuals(Run *run, double pace, double most, Py_ssize_t lanes,
-                              double *spells) noexcept nogil:
-    """Add those of the chosen branches to each of the first lanes' spells, and count overshoots."""
-    cdef Py_ssize_t lane, t, at, overshoots = 0, core = run.windows.core, states = run.trellis.states
+cdef void add_residuals(Run *run, double pace, double most, Py_ssize_t lanes, double *spells,
+                        Tails *tails) noexcept nogil:
+    """Add those of the chosen branches to each of the first lanes' spells, and to the tails."""
+    cdef Py_ssize_t lane, t, at, core = run.windows.core, states = run.trellis.states
     cdef Py_ssize_t count = (core + SPELL - 1) // SPELL, known = 1
     cdef unsigned long long inverse = (1ULL << 40) // run.trellis.levels + 1  # to divide by
     cdef unsigned long long[MOST_LANES] branches
     cdef double[MOST_LANES] squares
     cdef const float *samples = run.windows.samples + run.windows.left * run.lanes
-    cdef double weight, residual
+    cdef double weight, mean
     memset(branches, 0, sizeof(branches))
     memset(squares, 0, sizeof(squares))
     for t in range(core):
@@ -148,12 +148,11 @@ cdef Py_ssize_t add_residuals(Run *run, double pace, double most, Py_ssize_t lan
             at = t * run.lanes + lane
             branches[lane] = <int>run.windows.choice[at] * states + (branches[lane] * inverse >> 40)
             if samples[at] != ST_ABSENT:
-                residual = (samples[at] - run.trellis.means[branches[lane]]) * weight
-                squares[lane] += folded_square(residual, most, &overshoots)
+                mean = run.trellis.means[branches[lane]]
+                squares[lane] += folded_square((samples[at] - mean) * weight, mean, most, tails)
         for lane in range(lanes if t % SPELL == SPELL - 1 or t == core - 1 else 0):
             spells[lane * count + t // SPELL] = squares[lane]
             squares[lane] = 0
-    return overshoots
 
 
 cdef class TrellisKernel:
@@ -237,7 +236,7 @@ cdef class TrellisKernel:
         A forecast also writes to `symbols` the log-likelihood of each sample's window, bar a constant.
 
         `head` ends with the expected number of wrong symbols. With `spells`, a row for each window,
-        it adds up the residuals as `residuals.pxd` describes, and returns the overshoots.
+        it adds up the residuals as `residuals.pxd` describes, and returns their Tails.
         """
         cdef Py_ssize_t first = start, stop = start + soft.shape[0], lane, t, at, out
         cdef bint viterbi = method == VITERBI, inverse = method == INVERSE
@@ -246,7 +245,7 @@ cdef class TrellisKernel:
         cdef Run run
         if symbols.shape[0] != soft.shape[0] or head.shape[0] != HEAD or not trellis.means.shape[0]:
             raise ValueError("the outputs do not fit")
-        cdef Py_ssize_t overshoots = 0
+        cdef Tails tails = Tails(0, 0, 0)
         cdef bint tallied = spells is not None
         if tallied and (forecast or core < 1 or spells.shape[0] * core < stop - start
                         or spells.shape[1] != (core + SPELL - 1) // SPELL):
@@ -270,9 +269,10 @@ cdef class TrellisKernel:
                     invert(&run, estimates)
                 kernels().forward_backward(&run.trellis, &run.windows)
                 if tallied:
-                    overshoots += add_residuals(
+                    add_residuals(
                         &run, 1 / (half_distance * run.gain), most,
-                        min(run.lanes, (stop - first + core - 1) // core), &spells[(first - start) // core, 0])
+                        min(run.lanes, (stop - first + core - 1) // core), &spells[(first - start) // core, 0],
+                        &tails)
                 for lane in range(run.lanes):
                     for t in range(min(core, stop - first)):
                         at, out = t * run.lanes + lane, first - start + t
@@ -287,4 +287,4 @@ cdef class TrellisKernel:
         head[0] += run.windows.log2_likelihood * log(2)
         head[3] += wrong
         free(run.memory)
-        return overshoots
+        return tails.overshoots, tails.inwards, tails.outwards

@@ -14,7 +14,7 @@ from scantid._io import Saveable
 from scantid.blind._decisions import Decisions, preview
 from scantid.blind._equalizer.checks import check_lock
 from scantid.blind._equalizer.filter import Equalizer
-from scantid.blind._equalizer.passes import CLOSED, OVERSHOOTS, ROWS, WRONG, EqualizerPass
+from scantid.blind._equalizer.passes import BROKEN, CLOSED, ROWS, WRONG, EqualizerPass
 from scantid.blind._equalizer.rails import Rails
 from scantid.blind._equalizer.search import OUT_OF_RANGE, Inversion
 from scantid.blind._signal import as_received
@@ -168,8 +168,8 @@ def _decided(passes: EqualizerPass, of_filter: Check) -> Equalized:
     right, sums = 1.0, heads.sum(axis=0)
     for clearance, head in zip(passes.clearances(filters), sums.tolist(), strict=True):
         wild = passes.count - head[ROWS]  # a symbol with a wild sample under the filter is a guess
-        seen = head[WRONG], head[OVERSHOOTS], head[CLOSED] + wild
-        right *= 1 - clearance.errors(rails.source, passes.count, *seen) / passes.count
+        seen = [*head[WRONG:BROKEN], head[CLOSED] + wild]
+        right *= 1 - clearance.errors(rails.source, passes.count, seen) / passes.count
     kind = np.complex128 if rails.count == 2 else np.float64
     symbols, soft = (frozen(each.view(kind)[:, 0]) for each in (symbols, soft))
     samples = preview(passes.signal, equalizer.samples_per_symbol)

@@ -1,6 +1,7 @@
 """The errors that the residuals show, where a Gaussian model of the noise would miss them."""
 
 import math
+from collections.abc import Iterable
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -14,6 +15,7 @@ from scantid.blind._sources import Source
 # noise, for each number of spells.
 CLOSED = 0.18
 BY_CHANCE = {1: 3.6, 8: 1.6}
+SEEN = 0.5  # the share of dropouts whose residuals are far
 CUT = 1.35  # strong noise needs a lower bar, since its squares are cut
 
 
@@ -60,18 +62,20 @@ class Clearance(NamedTuple):
             closed |= beyond.repeat(count)[: len(spells)]
         return SPELL_LENGTH * int(np.count_nonzero(closed))
 
-    def errors(
-        self, source: Source, count: int, modelled: float, overshoots: float, closed: float
-    ) -> float:
-        """The wrong symbols among `count`, of which the Gaussian model expects `modelled`.
+    def errors(self, source: Source, count: int, seen: Iterable[float]) -> float:
+        """The wrong symbols among `count`.
 
-        Noise of any shape overshoots an outer level as often as it crosses to each neighbour. Where
-        the eye is closed, symbols count as guesses.
+        `seen` has those that the Gaussian model expects, the residuals' tails as `residuals.pxd`
+        counts them, and the symbols where the eye is closed. Added noise of any shape overshoots an
+        outer level as often as it crosses to each neighbour, and points inwards no more than
+        outwards. A dropout points inwards: its symbol is a guess, like those in a closed eye.
         """
+        modelled, overshoots, inwards, outwards, closed = seen
         outer = float(source.probabilities[[0, -1]].sum())
         if not self.folds:  # then Gaussian noise may overshoot this often, beside what is modelled
             usual = count * math.erfc(1 / math.sqrt(2 * self.variance + 1e-300))
             overshoots -= usual**2 / (overshoots or 1)
+        dropouts = (inwards - outwards - 2 * math.sqrt(2 * outwards + 1)) / SEEN
         guess = 1 - float(source.probabilities.max())
-        seen = max(modelled, overshoots * (2 - outer) / outer) + closed * guess
-        return max(min(seen, count * guess), modelled)
+        wrong = max(modelled, overshoots * (2 - outer) / outer) + max(closed, dropouts) * guess
+        return max(min(wrong, count * guess), modelled)

@@ -15,6 +15,7 @@ from scantid.cumulants._passes import MomentPass
 from scantid.cumulants._result import Cumulants
 
 LONG_SEGMENT = 2e6  # nanoseconds of work, from which a segment is a record of its own
+LONGER = 16  # the factor on the segments that show the bias
 ENDS = 10  # the variance of an estimate over that of the measured bias, about
 
 
@@ -82,19 +83,17 @@ def estimate(
     used = (count - 1) * step + length
     with Team(workers, progress) as team:
         passes = MomentPass(signal, "x", region, team)
-        by_segments = partial(_by_segments, passes, team, overlap=overlap, unbiased=unbiased)
-        values, stderr = by_segments(used, length)
-        # Halves mix no two segments, but must stay long beside the lags.
-        other = length // 2 if length >= 12 * (region.max_lag + 1) else min(8 * length, used)
-        if count > 1:
-            # The bias falls as 1 / length, so a second length shows it (Quenouille). The two differ
+        by_segments = partial(_by_segments, passes, team, unbiased=unbiased)
+        values, stderr = by_segments(used, length, overlap)
+        if (apart := used // length) > 1:
+            # The bias falls as 1 / length, so longer segments show it (Quenouille). The two differ
             # only at the segments' ends, so with long ones a part of the record will do.
-            part = length * max(math.ceil(used / length * ENDS * (region.max_lag + 4) / length), 8)
-            part, first = (
-                (part, by_segments(part, length)[0]) if 3 * part < used else (used, values)
-            )
-            gap = by_segments(part, other)[0] - first
-            stderr = np.hypot(stderr, np.abs(gap * other / (length - other)))
+            ratio = apart // math.ceil(apart / LONGER)
+            wanted = math.ceil(apart / ratio * ENDS * (region.max_lag + 4) / length)
+            part = min(wanted, apart // ratio) * ratio * length
+            short = by_segments(part, length, 0)[0] if overlap or 3 * part < used else values
+            gap = by_segments(used if short is values else part, ratio * length, 0)[0] - short
+            stderr = np.hypot(stderr, np.abs(gap) * ratio / (ratio - 1))
     return _result(region, values, stderr, used)
 
 

@@ -10,6 +10,8 @@ import numpy as np
 from scantid._arrays import Floats
 from scantid._errors import NotIdentifiableError
 from scantid._linalg import factor
+from scantid.quantized._checks.evidence import Evidence
+from scantid.quantized._checks.latch import try_hysteresis
 from scantid.quantized._checks.widen import widened
 from scantid.quantized._model.coordinates import Coordinates
 from scantid.quantized._model.layout import Kernel
@@ -27,11 +29,13 @@ SLACK = 1.0  # in log-likelihood, of the quadratic model even beside its own len
 class LengthSearch:
     """Least squares proposes a length. The quadratic model at the best fit then proposes others.
 
-    `pass_of` gives the pass for a number of taps, on the rows of the `longest`.
+    `pass_of` gives the pass for a number of taps and a link, on the rows of the `longest`.
     """
 
-    def __init__(self, pass_of: Callable[[int], LikelihoodPass], longest: int, link: Link) -> None:
-        self._pass_of, self._whole, self._link = pass_of, pass_of(longest), link
+    def __init__(
+        self, pass_of: Callable[[int, Link], LikelihoodPass], longest: int, link: Link
+    ) -> None:
+        self._pass_of, self._whole, self._link = pass_of, pass_of(longest, link), link
         term = self._whole.record.term
         self._inputs, self._lengths = term.inputs, np.arange(1, longest + 1)
         self._by_lag = np.arange(term.shape[1]).reshape(term.inputs, -1).T.ravel()
@@ -68,7 +72,12 @@ class LengthSearch:
     def _settle_sensor(self, taps: int) -> None:
         """Every length is fitted with the sensor that this one calls for."""
         with suppress(ValueError):
-            found = widened(Problem(self._pass_of(taps), self._link)).found
+            problem = Problem(self._pass_of(taps, self._link), self._link)
+            found = widened(problem).found
+            latch = found.ascent.converged and try_hysteresis(problem, Evidence.gather(found))
+            if latch and latch.is_sure:
+                found = latch.widened.found
+                self._whole = self._whole.for_link(latch.widened.problem.link)
             self._link = found.objective.coordinates.link
             self._link = replace(
                 self._link, noise_scale=found.at_bound.get("noise_scale", self._link.noise_scale)
@@ -76,7 +85,7 @@ class LengthSearch:
             self._note(taps, found.objective, found.ascent)
 
     def _climb(self, taps: int) -> None:
-        objective, self._heights[taps] = self._objective(self._pass_of(taps)), -math.inf
+        objective, self._heights[taps] = self._objective(self._pass_of(taps, self._link)), -math.inf
         with suppress(NotIdentifiableError):
             self._note(taps, objective, search(objective, 1e-6, NEWTON_STEPS))
 

@@ -76,4 +76,5 @@ def _covariance(found: Maximum, kind: CovKind | Literal["auto"]) -> tuple[CovKin
             f"A sandwich needs batches of rows, and {found.final.sums.rows} rows are too few. "
             f"Leave {option('cov')} at its default."
         )
-    return kind, found.scatter.sandwich()
+    sandwich = found.scatter.sandwich()  # in a table of counts, a batch's scores may cancel
+    return kind, sandwich if found.in_time_order else found.floored(sandwich)

@@ -11,6 +11,7 @@ from scantid._errors import option, warn
 from scantid._terms.lags import Lags, lags
 from scantid.quantized._fit import COV_KINDS, fit
 from scantid.quantized._lengths import LengthSearch
+from scantid.quantized._model.links import Link
 from scantid.quantized._model.sensors import Sensor, link_of
 from scantid.quantized._passes.likelihood import LikelihoodPass
 from scantid.quantized._passes.record import SensorRecord
@@ -97,7 +98,7 @@ def best_length(
     link = link_of(sensor, term, readings=readings, weights=weights).identifiable()
     with Team(workers, progress) as team, serial_blas():
 
-        def pass_of(taps: int) -> LikelihoodPass:
+        def pass_of(taps: int, link: Link) -> LikelihoodPass:
             shorter = replace(term, taps=taps, guard=term.taps - taps)
             return LikelihoodPass(SensorRecord(shorter, readings, link, weights), team)
 

@@ -11,7 +11,7 @@ from scantid.blind._equalizer.filter import Equalizer
 from scantid.blind._equalizer.rails import Rails
 from scantid.blind._residuals import Clearance
 
-ROWS, LOGLIK, POWER, SQUARES, EYE, WRONG, OVERSHOOTS, BROKEN = range(HEAD_SIZE)
+ROWS, LOGLIK, POWER, SQUARES, EYE, WRONG, OVERSHOOTS, INWARDS, OUTWARDS, BROKEN = range(HEAD_SIZE)
 CLOSED = HEAD_SIZE  # in the sums of decisions
 STRETCHES = 16  # of a record, which are judged apart
 

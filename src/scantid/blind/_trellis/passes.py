@@ -101,18 +101,14 @@ class TrellisPass:
                 opened.decide, trellis, start, self.core, self.margin, method, *outputs
             )
             if clearance is None:
-                return np.append(head, [decide(head), 0])
+                return np.append(head, [*decide(head), 0])
             spells = np.zeros((-(-(stop - start) // self.core), -(-self.core // SPELL_LENGTH)))
-            overshoots = decide(head, clearance.distance, clearance.focus, spells)
-            return np.append(head, [overshoots, clearance.closed(spells.ravel())])
+            tails = decide(head, clearance.distance, clearance.focus, spells)
+            return np.append(head, [*tails, clearance.closed(spells.ravel())])
 
         head = self._rows.sum(fill, self._blocks, here=True)
         self._check(head)
-        wrong = (
-            clearance.errors(self.source, len(self), *head[OWN:].tolist())
-            if clearance
-            else head[OWN]
-        )
+        wrong = clearance.errors(self.source, len(self), head[OWN:]) if clearance else head[OWN]
         return symbols, soft, float(wrong / len(self)), float(head[WILD] / len(self))
 
     def _trellis(self, means: Floats, noises: Floats) -> kernel.Trellis:

@@ -42,7 +42,12 @@ class Tail(LagTest):
     name, addition = "tail", "Lags past the last tap"
 
     def remedy(self) -> str:
-        taps = max(self.needed(), default=2 * self.evidence.term.taps) + 1
+        term = self.evidence.term
+        taps = max(self.needed(), default=2 * term.taps) + 1
+        if self.peak.start > 2 * term.taps and self.evidence.probed.deviation < self.finding.size:
+            return (
+                f"The response starts late: make {option('delay')} {term.delay + self.peak.start}."
+            )
         return (
             f"The response goes on: use about {taps} taps, with {option('prior=SmoothDecay()')} if "
             "the record is short."
@@ -57,8 +62,8 @@ class Lead(LagTest):
     def remedy(self) -> str:
         earlier = self.evidence.term.delay + min(self.needed(), default=-1)
         return (
-            f"Make {option('delay')} {earlier}; or, if the readings drive the input, state "
-            f"{option('feedback=True')}."
+            f"If an input responds to the readings or holds earlier ones, state "
+            f"{option('feedback=True')}; otherwise make {option('delay')} {earlier}."
         )
 
 
@@ -89,7 +94,7 @@ class Curve(ColumnTest):
         name = self.evidence.term.labels[self.evidence.probed.chosen[strongest // 2]]
         return (
             f"The response to {name} is not linear: pass it through the actuator's curve first, or "
-            "add its square and a clipped copy as further inputs."
+            "add as further inputs its square, and copies clipped at several levels."
         )
 
 
@@ -113,6 +118,8 @@ class Hysteresis(ColumnTest):
 
     def remedy(self) -> str:
         evidence = self.evidence
+        if max(self.deviates, key=abs) != self.deviates[0]:
+            return "It acts even far from the threshold: write NaN over readings that are stale."
         if self.deviates[0] < 0:
             return (
                 "It repels the next, as a refractory period does: add the earlier readings as an "
@@ -121,6 +128,7 @@ class Hysteresis(ColumnTest):
         if "hysteresis" not in evidence.link.held or evidence.found.objective.within:
             return f"Use a Comparator with {option('hysteresis')} unstated, and no bounds."
         return (
-            f"It looks like {option('hysteresis')}, which could not be estimated here: mend any "
-            "other failed check first, drop any weights, or state it."
+            f"No estimated {option('hysteresis')} explains it. Mend any other failed check, and "
+            "drop any weights. If the noise is coloured or the sensor slow, keep only every few "
+            "readings, and write NaN over the rest."
         )

@@ -7,16 +7,19 @@ import numpy as np
 from scantid._arrays import Floats
 from scantid.quantized._checks.evidence import Evidence
 from scantid.quantized._checks.significance import Finding
+from scantid.quantized._passes.scores import chi_square_chance
 
 TALL = 4.3  # standard errors, below which no peak could be significant
+MARGIN = 3  # the factor by which those errors may be too small
 SHOWN_AHEAD, SHOWN_PAST = 10, 30  # lags beside the taps or a peak
 
 
 class Peak(NamedTuple):
-    """The tallest in some range: what it shows, and its lag from the first tap."""
+    """The tallest in some range: what it shows, and the lags of its top and of its rise."""
 
     finding: Finding = Finding()
     lag: int = 0
+    start: int = 0
 
 
 class Correlation:
@@ -53,9 +56,12 @@ class Correlation:
             return Peak()
         which, place = divmod(int(heights.argmax()), heights.shape[1])
         band, evidence = (which, first + place, first + place + 1), self._evidence
-        chance, size = Evidence(evidence.found, evidence.rows, band).findings["peak"]
+        chance, size = Evidence(evidence.found, evidence.rows, evidence.duty, band).findings["peak"]
+        # A few busy batches cannot show by their scatter how sure even a towering peak is.
+        chance = min(chance, chi_square_chance(1, (float(heights.max()) / MARGIN) ** 2))
         finding = Finding(min(chance * heights.size, 1.0), size)
-        return Peak(finding, first + place) if finding.significant else Peak()
+        rise = int(np.argmax(heights[which] > TALL))
+        return Peak(finding, first + place, first + rise) if finding.significant else Peak()
 
     def _between(self, first: int, stop: int) -> Floats:
         return self._deviates[:, first - self._lags.start : stop - self._lags.start]

@@ -28,7 +28,9 @@ class Drift(Diagnostic):
         found, batches = evidence.found, evidence.found.final.sums.batches
         assert batches is not None
         self._evidence, boost = evidence, freedom_of(2, evidence.coloured)
-        outcomes = cosine_tests(self._series(batches), batches.information, GROUPS.values(), boost)
+        outcomes = cosine_tests(
+            self._series(batches), batches.information, GROUPS.values(), evidence.coloured, boost
+        )
         self.course, level = np.empty((len(batches.scores), 3)), batches.scores[:, Kernel.INTERCEPT]
         self.course[:, 0] = batches.starts + batches.length // 2
         lone, tallest = lone_test(level, batches.information, evidence.coloured, self.course)
@@ -41,10 +43,7 @@ class Drift(Diagnostic):
             self.addition = f"A passing shift near {place(row)}"
 
     def remedy(self) -> str:
-        return (
-            "The system changes during the record: fit a steady stretch of it, write NaN over a "
-            "bad one, or add a column for the drift."
-        )
+        return "The system changes: fit steady stretches of the record, or put NaN over a bad one."
 
     def _series(self, batches: BatchSums) -> Floats:
         """Scores of unit variance: of the level, of the gain, and of all unknowns, whitened."""

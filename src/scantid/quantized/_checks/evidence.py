@@ -6,14 +6,15 @@ import math
 import numpy as np
 
 from scantid._arrays import Integers, frozen
-from scantid.quantized._checks.significance import MATERIAL, freedom_of, sized, whitened
+from scantid.quantized._checks.significance import MATERIAL, Finding, freedom_of, sized, whitened
 from scantid.quantized._model.layout import Kernel
-from scantid.quantized._passes.probes import Band, probe_pass
+from scantid.quantized._passes.probes import BUSY, Band, probe_pass
 from scantid.quantized._passes.scores import group_tests
 from scantid.quantized._solve.maximum import Maximum
 
 # The first rows show a material flaw in a typical record at about 6 standard errors.
 FIRST_ROWS, MORE_ROWS = 22_000, 132_000
+OF_INPUTS = "peak", "tail", "lead", "curve"
 SUSPECT = 0.01  # the chance below which a material finding calls for more rows
 COLOUR, PERSISTS = 2.5, 3.5  # standard errors of the residuals' correlation: a hint, and a fact
 
@@ -21,35 +22,45 @@ COLOUR, PERSISTS = 2.5, 3.5  # standard errors of the residuals' correlation: a 
 class Evidence:
     """The scores of the further columns on about `rows` rows, perhaps with one for a `peak`.
 
+    A `duty` below 1 makes up for an input that mostly rests.
+
     Attributes
     ----------
     spread : float
         That of the output and its noise together, in noise scales.
     findings : dict
-        Those of each group, given the fit and the widest sensor; and of that "sensor" itself.
+        Those of each group, given the fit and the widest sensor; and of that sensor's "fields".
     deviates : list
         One for each further column, given its group's earlier ones too.
     """
 
-    def __init__(self, found: Maximum, rows: int, peak: Band | None = None) -> None:
+    def __init__(
+        self, found: Maximum, rows: int, duty: float = 1, peak: Band | None = None
+    ) -> None:
         likelihood, coordinates = found.objective.likelihood, found.objective.coordinates
         self.found, self.link, self.term = found, coordinates.link, likelihood.record.term
         self.point, sums = coordinates.natural(found.final.z), found.final.sums
-        self.rows = rows
-        self.probed = probed = probe_pass(likelihood, self.link, self.point, sums, rows, peak)
+        self.rows, self.duty = rows, duty
+        self.probed = probed = probe_pass(likelihood, self.link, self.point, sums, rows, peak, duty)
         self.spread = math.hypot(probed.deviation, self.link.deviation)
         self.coloured = abs(probed.persistence) > COLOUR or found.is_coloured
         information = float(probed.matrix[Kernel.INTERCEPT, Kernel.INTERCEPT])
         outcomes, self.deviates = self._tests()
         findings = sized(outcomes, information * self.spread**2)
-        self.findings = dict(zip([*probed.layout.groups, "sensor"], findings, strict=True))
+        self.findings = dict(zip([*probed.layout.groups, "fields"], findings, strict=True))
+        for name in OF_INPUTS if duty < 1 else ():  # these act only while the input moves
+            chance, size = self.findings[name]
+            self.findings[name] = Finding(chance, size / math.sqrt(min(probed.duty / BUSY, 1)))
 
     @classmethod
     def gather(cls, found: Maximum) -> "Evidence":
         """Take more rows if they cost little beside the fit, or the first only hint at a flaw."""
         count, least = found.objective.likelihood.count, 20 * len(found.ascent.z)
         rows = max(FIRST_ROWS, min(count // 100, MORE_ROWS), least)
+        found.objective.likelihood.record.find_sizes(found.final.sums.matrix)
         evidence = cls(found, rows)
+        if evidence.probed.duty < BUSY:
+            evidence = cls(found, rows, evidence.probed.duty)
         findings = evidence.findings.values()
         if (
             evidence.probed.rows == count
@@ -58,7 +69,7 @@ class Evidence:
         ):
             return evidence
         hinted = any(each.size > MATERIAL and each.chance < SUSPECT for each in findings)
-        return cls(found, MORE_ROWS) if hinted or evidence.may_latch else evidence
+        return cls(found, MORE_ROWS, evidence.duty) if hinted or evidence.may_latch else evidence
 
     @property
     def may_latch(self) -> bool:

@@ -15,6 +15,7 @@ from scantid.quantized._checks.evidence import Evidence
 from scantid.quantized._checks.latch import try_hysteresis
 from scantid.quantized._checks.outliers import Outliers
 from scantid.quantized._checks.prior import PriorTest
+from scantid.quantized._checks.repeats import Repeats
 from scantid.quantized._checks.sensor import SensorTest
 from scantid.quantized._checks.signal import Information, Signal
 from scantid.quantized._checks.widen import widened
@@ -41,7 +42,7 @@ def examine(problem: Problem) -> Examined:
     found = (solved := widened(problem)).found
     convergence = Convergence(found, problem.by_em)
     if not found.ascent.converged:
-        return Examined(found, [convergence, Outliers(found, 1.0)])
+        return Examined(found, [convergence, Outliers(found, were_seen=True)])
     evidence = Evidence.gather(found)
     latch = try_hysteresis(problem, evidence)
     if latch and latch.is_sure:
@@ -57,6 +58,7 @@ def examine(problem: Problem) -> Examined:
         tests += [] if term.feedback else [Lead(evidence, correlation.ahead)]
         tests += [White(evidence)] if term.feedback or link.has_band else []
         tests += [Hysteresis(evidence, latch and latch.width)] if link.levels == 2 else []
+        tests.append(Repeats(found))
         pictures["correlation"] = correlation.table()
     drift = Drift(evidence)
     # The order of a matrix's rows takes a pass to judge, so that waits until it matters.
@@ -69,5 +71,5 @@ def examine(problem: Problem) -> Examined:
     tests += [Curve(evidence), SensorTest(evidence, solved)]
     if problem.prior is not None or problem.within is not None:
         tests.append(PriorTest(evidence))
-    tests += [Signal(found), Information(found), Outliers(found, evidence.spread)]
+    tests += [Signal(found), Information(found), Outliers(found, evidence.probed.wild > 0)]
     return Examined(found, tests, latch and latch.shift, **pictures)

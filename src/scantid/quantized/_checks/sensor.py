@@ -9,7 +9,7 @@ from scantid._linalg import factor
 from scantid.quantized._checks.convergence import runaway_chance
 from scantid.quantized._checks.diagnostic import Diagnostic, moving
 from scantid.quantized._checks.evidence import Evidence
-from scantid.quantized._checks.significance import MATERIAL, Finding, worst
+from scantid.quantized._checks.significance import LACKING, MATERIAL, Finding, worst
 from scantid.quantized._checks.widen import Widened
 from scantid.quantized._model.layout import Index, Kernel
 from scantid.quantized._passes.scores import chi_square_chance, tail_surprise
@@ -40,7 +40,7 @@ class SensorTest(Diagnostic):
             if fields.fails or worst(self.finding, fields) is fields:
                 self.finding, self._freed, self._advice = fields, outcome, advice
         if not self.finding.fails and _assumes_offset(evidence.found):
-            self._names, self.finding = ["offset"], Finding(0, MATERIAL * 1.001)
+            self._names, self.finding = ["offset"], LACKING
             self._freed = "leave the noise scale, and so the taps' size, unknown"
             self._advice = (
                 "The output meets too narrow a range of thresholds to show both: state "
@@ -60,7 +60,7 @@ class SensorTest(Diagnostic):
 
     def _suspects(self, evidence: Evidence, solved: Widened) -> list[str]:
         """The fields that a trial should free."""
-        if evidence.findings["sensor"].chance < HINT or _is_surprised(evidence):
+        if evidence.findings["fields"].chance < HINT or _is_surprised(evidence):
             return self._stated(evidence)
         was_tried = "offset" in evidence.link.held and solved.problem.may_widen
         if not was_tried and evidence.found.is_sharp and "offset" in self._stated(evidence):

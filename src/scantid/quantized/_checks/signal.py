@@ -4,11 +4,11 @@ import numpy as np
 
 from scantid._errors import option
 from scantid.quantized._checks.diagnostic import Diagnostic
-from scantid.quantized._checks.significance import MATERIAL, Finding
+from scantid.quantized._checks.significance import LACKING, Finding
 from scantid.quantized._solve.maximum import Maximum
 from scantid.quantized._solve.signal import CERTAIN, signal_chance
 
-LEVEL = 1e-3
+SIGNAL_LEVEL = 5e-3
 LEAST_NEAR = 2  # for each unknown
 
 
@@ -18,12 +18,15 @@ class Signal(Diagnostic):
     name = "signal"
 
     def __init__(self, found: Maximum) -> None:
-        self._chance = signal_chance(found, LEVEL)
-        self.finding = Finding() if self._chance < LEVEL else Finding(0, MATERIAL * 1.001)
+        self._chance = signal_chance(found, SIGNAL_LEVEL)
+        self.finding = Finding() if self._chance < SIGNAL_LEVEL else LACKING
 
     def statement(self) -> str:
         chance = f"{self._chance:.2g}" if self._chance > CERTAIN else f"under {CERTAIN:g}"
-        return f"An input with no effect would explain as much with a chance of {chance}."
+        return (
+            f"An input with no effect would explain as much with a chance of {chance}; trust needs "
+            f"one under {SIGNAL_LEVEL:g}."
+        )
 
     def remedy(self) -> str:
         return f"The taps may all be zero: check the columns and {option('delay')}, or record more."
@@ -39,14 +42,19 @@ class Information(Diagnostic):
         precision, taps = found.objective.precision, found.objective.coordinates.unknowns.taps
         if precision is not None and not found.singular:  # the prior settles some
             self._unknowns -= float(np.vdot(found.fisher[taps, taps], precision))
-        enough = self._near >= LEAST_NEAR * self._unknowns
-        self.finding = Finding() if enough else Finding(0, MATERIAL * 1.001)
+        self._singular = found.singular
+        enough = self._near >= LEAST_NEAR * self._unknowns and not found.singular
+        self.finding = Finding() if enough else LACKING
 
     def statement(self) -> str:
+        if self._singular:
+            return "The readings say nothing about some combination of the unknowns."
         return (
             f"The readings near a threshold are worth {self._near:,.1f} analogue samples, for "
             f"{self._unknowns:.3g} unknowns."
         )
 
     def remedy(self) -> str:
-        return "That is too few for the errors to hold: record more, dither, or use fewer taps."
+        return (
+            "That is too little for the errors to hold: record more, dither, or fit fewer unknowns."
+        )

@@ -30,6 +30,9 @@ class Finding(NamedTuple):
         return self.chance < LEVEL and self.size > MATERIAL
 
 
+LACKING = Finding(0, 1.001 * MATERIAL)  # a failure for want of evidence, which ranks last
+
+
 def sized(outcomes: list[tuple[float, float]], yardstick: float) -> list[Finding]:
     """From tests' chances and excess squared scores. A flaw of size 1 gives the `yardstick`."""
     yardstick = max(yardstick, 1e-200)

@@ -15,7 +15,7 @@ from scantid.quantized._solve.maximum import Maximum
 from scantid.quantized._solve.problem import Problem
 
 # Standard errors: of a score that calls for a trial, and of what a trial must gain.
-HINT, SURE, LIKELY = 3.3, 3.9, 2.5
+PULLS, SURELY, LIKELY = 3.3, 3.9, 2.5
 SMALL_RATE = 0.01
 PLACES = {"offset": Kernel.INTERCEPT, "flips": -1}  # the kernel's parameter that each frees
 
@@ -53,8 +53,8 @@ def widened(problem: Problem) -> Widened:
 def gains(wide: Maximum, narrow: Maximum) -> bool:
     """Whether a wider model is surely the better, or likely so with taps of quite another size."""
     gain = 2 * (wide.loglik - narrow.loglik) / wide.inflation()
-    if not LIKELY**2 < gain <= SURE**2:
-        return gain > SURE**2
+    if not LIKELY**2 < gain <= SURELY**2:
+        return gain > SURELY**2
     ours, theirs = (
         np.linalg.norm(estimates_of(each, each.fisher).path[-1]) for each in (wide, narrow)
     )
@@ -71,10 +71,10 @@ def _pulls(found: Maximum, names: list[str]) -> bool:
         directions[PLACES[name], k] = 1
     scores = whitened(sums.matrix, sums.batches.scores, directions)[1][:, -len(names) :]
     totals = scores.sum(0)
-    if totals @ totals < HINT**2 or not found.is_coloured:
-        return bool(totals @ totals > HINT**2)
+    if totals @ totals < PULLS**2 or not found.is_coloured:
+        return bool(totals @ totals > PULLS**2)
     deviates = group_tests(None, scores, [slice(None)], freedom_of(len(scores), False))[1]
-    return sum(each * each for each in deviates) > HINT**2
+    return sum(each * each for each in deviates) > PULLS**2
 
 
 def _lifts(found: Maximum, names: list[str]) -> bool:
@@ -112,11 +112,11 @@ def _needed(found: Maximum) -> list[str]:
         return []
     estimates, rates = estimates_of(found, found.cov), found.objective.coordinates.unknowns.rates
     needed = []
-    if abs(estimates.values.get("offset", 0)) > SURE * estimates.errors.get("offset", np.inf):
+    if abs(estimates.values.get("offset", 0)) > SURELY * estimates.errors.get("offset", np.inf):
         needed.append("offset")
     if len(z := found.ascent.z[rates]) == 2:
         cov = found.cov[rates, rates]
-        if (z[0] - z[1]) ** 2 > SURE**2 * (cov[0, 0] + cov[1, 1] - 2 * cov[0, 1]):
+        if (z[0] - z[1]) ** 2 > SURELY**2 * (cov[0, 0] + cov[1, 1] - 2 * cov[0, 1]):
             needed.append("flips")
     return needed
 
@@ -128,10 +128,10 @@ def _on_its_side(wide: Widened) -> Widened:
         return wide
     offset, error = estimates.values["offset"], estimates.errors["offset"]
     threshold = float(link.threshold)
-    if abs(offset - 2 * threshold) < 4 * error + 0.1 * abs(threshold):
+    if abs(offset - 2 * threshold) - 0.1 * abs(threshold) < 3 * error < abs(offset):
         raise ValueError(
             f"The readings contradict the sensor: they need an offset of {offset:.3g}, about twice "
-            f"the threshold, and none if {option('one_means')} is the wrong way round. Swap it, or "
-            f"state {option('offset')}."
+            f"the threshold, and none if 0 and 1 are swapped, as when {option('one_means')} is the "
+            f"wrong way round. Swap them, or state {option('offset')}."
         )
     return wide

@@ -81,7 +81,8 @@ class Coordinates:
         unknowns = self.unknowns
         if unknowns.location is not None:
             return unknowns.location
-        flatness = np.abs(intercept[unknowns.linear]) / (self.units[unknowns.linear] + 1e-200)
+        levels = np.abs(intercept[unknowns.linear])
+        flatness = levels / (self.units[unknowns.linear] + 1e-200 * (1 + levels))
         flatness[unknowns.taps] *= (self.units[unknowns.taps] > 0) & (not plain_taps)
         return int(flatness.argmax()) if flatness.max() > FLAT else None
 

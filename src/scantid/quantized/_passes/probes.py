@@ -12,6 +12,7 @@ from scantid._engine import VECTOR, Rows, batches, one_run, spread
 from scantid._kernels.likelihood import LikelihoodKernel
 from scantid._kernels.probes import add_probes
 from scantid._kernels.scores import quantile_ranges
+from scantid._terms.term import MOST_COLUMNS
 from scantid.quantized._model.layout import Kernel
 from scantid.quantized._model.links import Link
 from scantid.quantized._passes.likelihood import (
@@ -31,7 +32,8 @@ RESIDUAL_EDGES = (1, 2, 4, 8, 16)
 MOST_LEVELS = 64  # for Fisher's matrix, which holds better than the Hessian on few rows
 OUTPUTS = 128  # values of the term that show its spread
 IDLE = 1e-3  # a batch's squared score over the mean, below which its columns were at rest
-MOST_SPARSITY = 4  # the factor on the rows, to make up for lost ones
+BUSY = 0.25  # the duty below which an input that rests needs more rows
+MOST_SPARSITY = 200  # the factor on the rows, to make up for lost and idle ones
 
 Band = tuple[int, int, int]  # a signal, its first lag, and the one after its last
 
@@ -66,12 +68,23 @@ class Probed(NamedTuple):
     largest: float  # residual
     deviation: float  # of the term's values, by their outer deciles
     rows: int  # lost ones included
+    wild: float  # samples
+    duty: float  # roughly the share of the rows in which the idlest input moves
 
 
 def probe_pass(
-    likelihood: LikelihoodPass, link: Link, v: Floats, final: Sums, wanted: int, peak: Band | None
+    likelihood: LikelihoodPass,
+    link: Link,
+    v: Floats,
+    final: Sums,
+    wanted: int,
+    peak: Band | None,
+    duty: float = 1,
 ) -> Probed:
-    """A pass over about `wanted` rows, at the v of a `final` one. A `peak` is one more band."""
+    """A pass over about `wanted` rows, at the v of a `final` one. A `peak` is one more band.
+
+    Where the inputs move in only a `duty` of the rows, it takes more.
+    """
     term, order = likelihood.record.term, information_order(link, MOST_LEVELS)
     whole, (point,) = likelihood.linearised(v[None])
     sizes, p = likelihood.record.sizes[: term.inputs], term.shape[1]
@@ -81,10 +94,15 @@ def probe_pass(
         chosen = np.sort(chosen[np.argsort(-strengths[chosen], kind="stable")[:MOST_INPUTS]])
     past = min(max(whole.count // 4, RESIDUAL_EDGES[-1]), MOST_PAST) * term.has_lags
     layout = _layout(len(chosen), term.taps, past, term.feedback, link.has_band, peak)
-    rows = Rows(whole.record, whole.team, _runs(whole, final, wanted, max(RUN, len(layout.lags))))
+    rows = Rows(
+        whole.record,
+        whole.team,
+        _runs(whole, final, wanted, min(duty / BUSY, 1), max(RUN, len(layout.lags))),
+    )
 
     point = np.concatenate([point[Kernel.COLUMNS], np.zeros(layout.width), point[Kernel.LINK]])
-    length, batch = int(rows.runs[0, 1] - rows.runs[0, 0]), batch_length(rows.count, 0)
+    length = int(rows.runs[0, 1] - rows.runs[0, 0])
+    batch = batch_length(int(rows.count * max(duty, len(point) / MOST_COLUMNS)), 0)
     (low, high), d = link.span(v[Kernel.OWN]), len(point)
     kernel_link = in_kernel(link, with_own=link.kind in ("bits", "codes"))
     fixed = kernel_link, order, point, p, chosen, sizes[chosen], layout.bands, layout.lags
@@ -93,25 +111,33 @@ def probe_pass(
 
     def task(opened: LikelihoodKernel, block: Integers) -> tuple[Floats, ...]:
         size = sums_size(d, order, len(block) * -(-length // batch))
-        flat, traces = np.zeros(size + len(chosen) + 4), np.zeros((len(block), *shape))
+        flat, traces = np.zeros(size + len(chosen) + 5), np.zeros((len(block), *shape))
         outputs = np.full((len(block), sampled), np.nan)
-        add_probes(opened, block, *fixed, factors, batch, flat, traces, outputs)
+        flat[-1] = add_probes(opened, block, *fixed, factors, batch, flat[:-1], traces, outputs)
         sums = unpack(flat[:size], d, order, batch)
         assert sums.matrix is not None and sums.batches is not None
         lagged = _lagged_sums(traces, len(layout.lags)) if term.has_lags else flat[:0]
         largest = np.abs(traces[:, -1]).max(axis=1) if link.levels > 2 else flat[:0]
-        return sums.matrix, flat[size:], lagged, sums.batches.scores, outputs, largest
+        return sums.matrix, flat[size:].copy(), lagged, sums.batches.scores.copy(), outputs, largest
 
     # Where a block has to be copied, so are the rows between its runs.
     blocks = list(rows.runs[:, None])
     if whole.record.opened and len(blocks) > 1:
         blocks = rows.blocks(likelihood.cost(order, layout.width) + 15, least=length)
-    parts: list[tuple[Floats, ...]] = []
-    rows.run(task, blocks, parts.append, multiple=0, context=(past, -layout.lags.start))
-    matrix, powers, lagged, scores, outputs, largest = (
-        parts[0] if len(parts) == 1 else _joined(parts)
+    totals, lists = list[Floats](), list[tuple[Floats, ...]]()
+
+    def take(part: tuple[Floats, ...]) -> None:
+        totals[:] = map(np.add, totals, part[:3]) if totals else part[:3]
+        lists.append(part[3:])
+
+    rows.run(task, blocks, take, multiple=0, context=(past, -layout.lags.start))
+    matrix, powers, lagged = totals
+    scores, outputs, largest = (
+        map(np.concatenate, zip(*lists, strict=True)) if lists[1:] else lists[0]
     )
-    *squares, energy, products, variance, skipping = powers.tolist()
+    *squares, energy, products, variance, skipping, wild = powers.tolist()
+    rests = [not likelihood.record.scales.spreads[k * term.taps] for k in chosen.tolist()]
+    duties = [each / rows.count / 2 for each in itertools.compress(squares, rests)]
     errors = [math.sqrt(each / rows.count * energy + 1e-200) for each in squares]
     return Probed(
         layout,
@@ -124,6 +150,8 @@ def probe_pass(
         max(largest.tolist(), default=0.0),
         quantile_ranges(outputs.reshape(-1, 1), 0.1)[1][0] / 2.56,
         rows.count,
+        wild,
+        max(min([1, *(duties if term.has_lags else [])]), BUSY / MOST_SPARSITY),
     )
 
 
@@ -135,16 +163,12 @@ def _lagged_sums(traces: Floats, lags: int) -> Floats:
     return np.fft.irfft(cross, traces.shape[2])[:, lags - 1 :: -1].copy()
 
 
-def _joined(parts: list[tuple[Floats, ...]]) -> tuple[Floats, ...]:
-    """Three sums, and then arrays with a row for each batch or run."""
-    each = list(zip(*parts, strict=True))
-    return *(functools.reduce(np.add, sums) for sums in each[:3]), *map(np.concatenate, each[3:])
-
-
-def _runs(whole: Rows[LikelihoodKernel], final: Sums, wanted: int, length: int) -> Integers:
+def _runs(
+    whole: Rows[LikelihoodKernel], final: Sums, wanted: int, duty: float, length: int
+) -> Integers:
     """Equal runs: all of a short record, or some from wherever a long one shows its columns."""
     (first, stop), total = whole.runs[0].tolist(), whole.count
-    if total < wanted + length:
+    if total < wanted / duty + length:
         return (
             one_run(first, stop)
             if total <= length
@@ -156,7 +180,9 @@ def _runs(whole: Rows[LikelihoodKernel], final: Sums, wanted: int, length: int) 
         1 / (final.matrix.diagonal()[Kernel.COLUMNS] + 1e-200)
     )
     starts = starts[~(energies < IDLE * energies.mean())]
-    sparsity = min(len(final.batches.starts) * batch / final.rows, MOST_SPARSITY)
+    sparsity = min(len(final.batches.starts) * batch / final.rows / duty, MOST_SPARSITY)
+    if len(starts) * batch < 0.5 * total:  # then a run must not spill out of its batch
+        length = batch // -(-batch // length)
     count, total = math.ceil(wanted * sparsity / length - 0.5), len(starts) * batch
     places = (
         spread(0, total, count, length) if count * length < total else np.arange(0, total, length)
@@ -189,7 +215,7 @@ def _layout(
         for name, each in edges.items()
     }
     counts = {name: len(each) for name, each in bands.items()}
-    counts |= {"curve": 2 * inputs, "link": 2, "hysteresis": 1}
+    counts |= {"curve": 2 * inputs, "link": 2, "hysteresis": 2}
     stops = itertools.pairwise(itertools.accumulate(counts.values(), initial=0))
     groups = {name: slice(*ends) for name, ends in zip(counts, stops, strict=True)}
     table = np.array([*itertools.chain(*bands.values())], np.int64).reshape(-1, 3)

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from scantid._arrays import Array, Floats, as_vector
-from scantid._engine import Record, first_row, probe
+from scantid._engine import Record, first_row, first_rows, probe
 from scantid._errors import place
 from scantid._kernels.likelihood import LikelihoodKernel
 from scantid._kernels.scores import quantile_ranges
@@ -15,6 +15,9 @@ from scantid._kernels.tiles import Columns
 from scantid._terms.term import Term
 from scantid.quantized._model.layout import Scales
 from scantid.quantized._model.links import Link
+
+MOST_MOVES = 1000
+LONG = 20_000  # rows, from which more samples cost nothing
 
 
 class SensorRecord:
@@ -73,10 +76,20 @@ class SensorRecord:
             sizes = sizes.copy()
             samples = np.column_stack(probe(self.signals, 64, min(64, len(self.term))))
             for k in np.flatnonzero(sizes == 0):
-                moves = np.abs(samples[:, k] - self.centres[k])
-                moves = np.sort(moves[moves > 0])
-                sizes[k] = moves[(len(moves) - 1) // 2] if len(moves) else 0
+                sizes[k] = _typical_move(samples[:, k], self.centres[k])
         return sizes
+
+    def find_sizes(self, information: Floats | None) -> None:
+        """Search the record for the movement that a pass's matrix shows, and `sizes` missed."""
+        if information is None or 0 not in self.sizes.tolist():
+            return
+        columns = [
+            column for each in self.signals for column in (each.T if each.ndim == 2 else [each])
+        ]
+        moves = information.diagonal()[np.cumsum(self._taps) - 1] > 0
+        for k in np.flatnonzero((self.sizes == 0) & moves[: len(columns)]):
+            found = first_rows(columns[k], partial(_differs, self.centres[k]), MOST_MOVES)
+            self.sizes[k] = _typical_move(np.array([value for _, value in found]), self.centres[k])
 
     def by_column(self, values: Floats, rest: float) -> Floats:
         """A value for each of the kernel's columns, from one for each signal and the `rest`."""
@@ -135,8 +148,18 @@ def _open(
     return LikelihoodKernel(columns, readings, weights, flips)
 
 
+def _differs(centre: float, piece: Array) -> Array:
+    return (piece < centre) | (piece > centre)
+
+
+def _typical_move(samples: Array, centre: float) -> float:
+    moves = np.sort(np.abs(samples[_differs(centre, samples)] - centre))
+    return float(moves[(len(moves) - 1) // 2]) if len(moves) else 0.0
+
+
 def _quartiles(signals: Sequence[Array]) -> Floats:
     """A centre and a spread for each signal, from a few samples, whatever outliers there are."""
-    found = np.array(quantile_ranges(np.column_stack(probe(signals, 63)).astype(np.float64), 0.25))
+    samples = np.column_stack(probe(signals, 63 if len(signals[0]) < LONG else 255))
+    found = np.array(quantile_ranges(samples.astype(np.float64), 0.25))
     found[1] /= 1.35
     return found

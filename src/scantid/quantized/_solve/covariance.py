@@ -11,7 +11,7 @@ from scantid.quantized._solve.objective import Objective, Point
 
 VAGUE = 1e6  # errors so many times the estimate are what rounding leaves of a flat likelihood
 LEAST_ROWS = 500  # below which batches are too few or too short to overrule Fisher's matrix
-LEVEL = 5e-4  # the chance that white noise overrules it
+COLOUR_LEVEL = 5e-4  # the chance that white noise overrules it
 
 
 def fisher_covariance(objective: Objective, final: Point) -> tuple[Floats, Floats | None]:
@@ -74,7 +74,8 @@ class Scatter:
         of_one = chi_square_chance(freedom, freedom * self._factor * max(each)) * len(each)
         total = self._factor * float(np.vdot(self.white, self.white))
         return (
-            min(of_one, chi_square_chance(freedom * len(self._fisher), freedom * total)) < LEVEL / 2
+            min(of_one, chi_square_chance(freedom * len(self._fisher), freedom * total))
+            < COLOUR_LEVEL / 2
         )
 
     def sandwich(self) -> Floats:

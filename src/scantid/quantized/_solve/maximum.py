@@ -92,12 +92,15 @@ class Maximum:
 
     @cached_property
     def cov(self) -> Floats:
-        """The covariance of the unknowns. A sandwich makes no error smaller than Fisher's."""
+        """The covariance of the unknowns."""
         if not (self.is_coloured and self.scatter):
             return self.fisher
-        sandwich: Floats = self.scatter.sandwich()
-        sandwich += np.diag(np.maximum(self.fisher.diagonal() - sandwich.diagonal(), 0))
-        return sandwich
+        return self.floored(self.scatter.sandwich())
+
+    def floored(self, cov: Floats) -> Floats:
+        """A covariance with no variance below Fisher's."""
+        lack: Floats = np.diag(np.maximum(self.fisher.diagonal() - cov.diagonal(), 0))
+        return cov + lack
 
     def inflation(self, unknowns: slice = slice(None)) -> float:
         """The largest factor by which colour widens the variance of these unknowns."""
