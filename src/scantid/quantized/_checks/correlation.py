@@ -9,7 +9,8 @@ from scantid.quantized._checks.evidence import Evidence
 from scantid.quantized._checks.significance import Finding
 from scantid.quantized._passes.scores import chi_square_chance
 
-TALL = 4.3  # standard errors, below which no peak could be significant
+LUCK = 0.02  # the chance of so tall a peak, above which it is not worth a test
+RISE = 4.3  # standard errors, at which a peak begins
 MARGIN = 3  # the factor by which those errors may be too small
 SHOWN_AHEAD, SHOWN_PAST = 10, 30  # lags beside the taps or a peak
 
@@ -35,7 +36,7 @@ class Correlation:
             middle = np.sort(np.abs(self._deviates))[:, len(self._lags) // 2, None]
             self._deviates = self._deviates / np.maximum(1.48 * middle, 1)
         self.ahead = self.past = Peak()
-        if np.abs(self._deviates).max(initial=0) > TALL:
+        if _is_tall(np.abs(self._deviates)):
             self.ahead = self._peak(self._lags.start, 0)
             self.past = self._peak(evidence.term.taps, self._lags.stop)
 
@@ -52,7 +53,7 @@ class Correlation:
     def _peak(self, first: int, stop: int) -> Peak:
         """A tall one is judged as one more column, at the cost of another pass."""
         heights = np.abs(self._between(first, stop))
-        if heights.max(initial=0) <= TALL:
+        if not _is_tall(heights):
             return Peak()
         which, place = divmod(int(heights.argmax()), heights.shape[1])
         band, evidence = (which, first + place, first + place + 1), self._evidence
@@ -60,8 +61,12 @@ class Correlation:
         # A few busy batches cannot show by their scatter how sure even a towering peak is.
         chance = min(chance, chi_square_chance(1, (float(heights.max()) / MARGIN) ** 2))
         finding = Finding(min(chance * heights.size, 1.0), size)
-        rise = int(np.argmax(heights[which] > TALL))
+        rise = int(np.argmax(heights[which] >= min(RISE, heights.max())))
         return Peak(finding, first + place, first + rise) if finding.significant else Peak()
 
     def _between(self, first: int, stop: int) -> Floats:
         return self._deviates[:, first - self._lags.start : stop - self._lags.start]
+
+
+def _is_tall(heights: Floats) -> bool:
+    return bool(heights.size) and heights.size * chi_square_chance(1, heights.max() ** 2) < LUCK
