@@ -121,6 +121,7 @@ def test_logistic_noise(measure, who):
     assert measure("logistic noise, p = 16", who, call, data.error(True, labels)) < 0.01
 
 
+@pytest.mark.filterwarnings("ignore:The response may be longer")
 @pytest.mark.parametrize("select", [False, True])
 @pytest.mark.parametrize("true_taps", [7, 31])
 def test_select_taps(measure, true_taps, select):

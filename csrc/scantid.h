@@ -115,15 +115,16 @@ typedef struct {
     double log2_likelihood, squares; /* sums over the core; the squares come with the table */
 } st_windows;
 
-/* An equaliser's output is gain * (symbol + noise of this variance). */
+/* An equaliser's output is gain * (symbol + noise of this variance), in one dimension or two. */
 typedef struct {
-    int levels;
-    const double *values, *log_priors; /* to base 2 */
+    int levels, dimensions;
+    const double *values;     /* a row for each dimension */
+    const double *log_priors; /* to base 2 */
     double gain, variance, spacing;
 } st_slicer;
 
 /* Of 1, the log-likelihood bar its constant, symbol^2, (symbol - output)^2, the eye's opening and
- * the chance of a wrong decision, each as expected given the output. */
+ * the chance of a wrong decision, each as expected given the output, and for one dimension. */
 typedef struct {
     double rows, loglik, power, squares, eye, wrong;
 } st_slicer_sums;
@@ -191,10 +192,24 @@ enum { ST_STATISTICS = 2 }; /* of each branch, in the table of `st_windows` */
     X(void, forward_backward, (const st_trellis *trellis, st_windows *windows))                  \
     /* Writes `choice`. */                                                                       \
     X(void, viterbi, (const st_trellis *trellis, st_windows *windows))                           \
-    /* Writes weight * (expected symbol - output), and the likeliest level. */                   \
+    /* Writes weight * (expected symbol - output), the likeliest level, and any `heights`: */    \
+    /* the log-likelihoods. Dimensions lie ST_TILE apart. */                                     \
     X(void, slice,                                                                               \
       (const st_slicer *slicer, const double *output, const double *weight, double *miss,        \
-       double *choice, ptrdiff_t n, st_slicer_sums *sums))                                       \
+       double *choice, double *heights, ptrdiff_t n, st_slicer_sums *sums))                      \
+    /* out[t] = `taps` samples from firsts[t] on, times the table from rows[t] on. */            \
+    /* The taps, and the room for n, are multiples of 16. */                                     \
+    X(void, interpolate,                                                                         \
+      (float *out, const float *samples, const int *firsts, const float *table, const int *rows, \
+       ptrdiff_t taps, ptrdiff_t n))                                                             \
+    /* A row of `out` is the sum of the table from each of ST_PAD `rows` on. */                  \
+    X(void, add_rows,                                                                            \
+      (float *out, const float *table, const int *rows, ptrdiff_t width, ptrdiff_t n))           \
+    /* Turn each score into the best path's to it, bar a constant for each step. The states */   \
+    /* form a ring, and are a power of 2 from 16 on. `spare`: 3 states. */                       \
+    X(void, ring_viterbi,                                                                        \
+      (float *scores, const float *costs, ptrdiff_t reach, ptrdiff_t states, ptrdiff_t steps,    \
+       float *spare))                                                                            \
     X(void, link,                                                                                \
       (const st_link *link, st_order order, const st_rows *rows, ptrdiff_t n,                    \
        st_link_sums *sums))

@@ -69,19 +69,21 @@ def test_the_passes_match_the_built_matrix(isa, n, taps, step, nonlinear, is_com
     used = np.array([0, x.shape[1] - 1])
     y = x[:, used] @ weights[used]
     assert_allclose(
-        passes.correlate(used, weights[used]), (y**3 - 3 * y) @ x[:, used] / len(x), atol=1e-10
+        passes.correlate(used, weights[None, used])[0],
+        (y**3 - 3 * y) @ x[:, used] / len(x),
+        atol=1e-10,
     )
 
     y, filters, rails = x @ weights, np.append(weights, [0.9, 0.05])[None], passes.rails
-    logs = np.log(rails.source.probabilities) - (y[:, None] / 0.9 - rails.values) ** 2 / 0.1
+    logs = np.log(rails.source.probabilities) - (y[:, None] / 0.9 - rails.points) ** 2 / 0.1
     posterior, means = softmax(logs, axis=1), passes.slice(filters)[0]
     assert_allclose(means[_equalizer.LOGLIK], logsumexp(logs, axis=1).mean())
-    assert_allclose(means[_equalizer.POWER], (posterior @ rails.values**2).mean())
+    assert_allclose(means[_equalizer.POWER], (posterior @ rails.points**2).mean())
     assert_allclose(
-        means[_equalizer.SQUARES], (posterior * (rails.values - y[:, None]) ** 2).sum(1).mean()
+        means[_equalizer.SQUARES], (posterior * (rails.points - y[:, None]) ** 2).sum(1).mean()
     )
     assert_allclose(means[_equalizer.WRONG], 1 - posterior.max(1).mean())
-    assert_allclose(means[-x.shape[1] :], (posterior @ rails.values - y) @ x / len(x), atol=1e-9)
+    assert_allclose(means[-x.shape[1] :], (posterior @ rails.points - y) @ x / len(x), atol=1e-9)
     assert_array_equal(passes.decide(filters)[0][:, 0], rails.source.levels[logs.argmax(1)])
 
 
@@ -167,8 +169,9 @@ def test_workers_do_not_matter_and_memory_is_that_of_the_result(rng):
     [
         ("noise", "eye", "A lock needs"),
         ("tone", "independence", "A tone"),
-        ("two levels", "levels", "levels' shares"),
-        ("repeated", "independence", "coded data"),
+        ("two levels", "independence", "the wrong alphabet"),
+        ("uneven", "levels", "levels' shares"),
+        ("repeated", "independence", "too many symbols"),
         ("closed", "eye", "A lock needs"),
         ("drift", "drift", "channel drifts"),
         ("short", "length", "ten symbols a coefficient"),
@@ -180,6 +183,7 @@ def test_what_has_not_locked_is_not_trusted(rng, kind, name, words):
         "noise": rng.normal(size=20_000),
         "tone": np.cos(np.pi * time / 4 + np.pi / 8),
         "two levels": link(rng, blind.pam(2))[1],
+        "uneven": link(rng, blind.Source(PAM.levels, [0.35, 0.15, 0.15, 0.35]))[1],
         "repeated": link(rng, PAM, 10_000)[1].repeat(2),
         "closed": link(rng, PAM, noise=0.3, response=[0.4, 0.8, 0.4])[1],
         "drift": link(rng, QAM)[1] * np.exp(4e-5j * time),
@@ -195,7 +199,7 @@ def test_what_has_not_locked_is_not_trusted(rng, kind, name, words):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        ({"source": blind.Source(np.exp(2j * np.pi * np.arange(8) / 8))}, "PSK"),
+        ({"source": blind.qam(512)}, "limit is 256"),
         ({"source": blind.ContinuousSource(stats.laplace())}, "finite"),
         ({"source": blind.Source([-1, 0, 1], [1 / 6, 2 / 3, 1 / 6])}, "Gaussian"),
         ({"source": QAM}, "real"),
@@ -250,7 +254,7 @@ def test_a_strong_tone_beside_the_signal_is_notched_out(rng):
 
 def test_a_tone_late_in_the_record_is_not_trusted(rng):
     received = np.append(link(rng, blind.pam(2), 30_000, response=[1])[1], np.tile([1, -1], 35_000))
-    with pytest.warns(scantid.FitWarning, match="levels' shares"):
+    with pytest.warns(scantid.FitWarning, match="A tone"):
         assert not blind.equalize(received, blind.pam(2)).trusted
 
 

@@ -11,6 +11,8 @@ from scantid._arrays import Array
 from scantid._io.columns import Wanted, find_all
 from scantid._io.times import is_time
 
+RATE = "__samples a second"  # no variable of a file has this name
+
 
 def _npz(path: str) -> dict[str, Any]:
     with np.load(path, allow_pickle=False) as archive:
@@ -32,8 +34,9 @@ def _mat(path: str) -> dict[str, Any]:
 def _wav(path: str) -> dict[str, Any]:
     from scipy.io import wavfile
 
-    samples = wavfile.read(path)[1]
-    return {"": samples.astype(np.int16) - 128 if samples.dtype == np.uint8 else samples}
+    rate, samples = wavfile.read(path)
+    samples = samples.astype(np.int16) - 128 if samples.dtype == np.uint8 else samples
+    return {"": samples, RATE: float(rate) or None}
 
 
 LOADERS: dict[str, Callable[[str], dict[str, Any]]] = {

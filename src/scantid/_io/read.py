@@ -14,10 +14,11 @@ from scantid._io.times import check_even
 
 
 class Signals(NamedTuple):
-    """Columns of a file, and the words for where one of their rows lies in it."""
+    """Columns of a file, the words for where one of their rows lies in it, and any sample rate."""
 
     columns: list[Array]
     place: Callable[[int], str]
+    rate: float | None = None
 
 
 def read(
@@ -31,8 +32,9 @@ def read(
 ) -> Signals:
     """The wanted columns of the file at a path, or of a table in a stream."""
     if isinstance(file, str) and (suffix := Path(file).suffix.lower()) in binary.LOADERS:
-        columns, times = binary.choose(binary.load(file, suffix), wanted)
-        signals = Signals(columns, lambda row: f"sample {row + 1}")
+        variables = binary.load(file, suffix)
+        columns, times = binary.choose(variables, wanted)
+        signals = Signals(columns, lambda row: f"sample {row + 1}", variables.get(binary.RATE))
     else:
         from scantid._io.table.reader import Table
 

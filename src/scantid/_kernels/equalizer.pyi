@@ -1,4 +1,4 @@
-from scantid._arrays import Floats, Integers
+from scantid._arrays import Array, Floats, Integers
 from scantid._kernels.tiles import Columns
 
 HEAD_SIZE: int
@@ -6,6 +6,11 @@ SPELL_LENGTH: int
 
 class Slicer:
     def __init__(self, values: Floats, log_priors: Floats, spacing: float) -> None: ...
+    def weigh(
+        self, outputs: Array, rails: int, variance: float, means: Array, heights: Array
+    ) -> None: ...
+
+def shortest_recurrence(bits: Array) -> int: ...
 
 class EqualizerKernel:
     def __init__(self, columns: Columns, limits: Floats, products: Integers) -> None: ...
@@ -18,6 +23,7 @@ class EqualizerKernel:
         filters: Floats,
         sums: Floats,
         levels: Floats | None = None,
+        stretch: float = 0,
         symbols: Floats | None = None,
         soft: Floats | None = None,
         spells: Floats | None = None,

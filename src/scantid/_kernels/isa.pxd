@@ -77,7 +77,7 @@ cdef extern from "scantid.h" nogil:
         double log2_likelihood, squares
 
     ctypedef struct st_slicer:
-        int levels
+        int levels, dimensions
         const double *values
         const double *log_priors
         double gain, variance, spacing
@@ -114,8 +114,12 @@ cdef extern from "scantid.h" nogil:
         void invert(double *, double *, Py_ssize_t, const st_roots *, Py_ssize_t) noexcept nogil
         void forward_backward(const st_trellis *, st_windows *) noexcept nogil
         void viterbi(const st_trellis *, st_windows *) noexcept nogil
-        void slice(const st_slicer *, column, column, double *, double *, Py_ssize_t,
+        void slice(const st_slicer *, column, column, double *, double *, double *, Py_ssize_t,
                    st_slicer_sums *) noexcept nogil
+        void interpolate(float *, const float *, const int *, const float *, const int *, Py_ssize_t,
+                         Py_ssize_t) noexcept nogil
+        void add_rows(float *, const float *, const int *, Py_ssize_t, Py_ssize_t) noexcept nogil
+        void ring_viterbi(float *, const float *, Py_ssize_t, Py_ssize_t, Py_ssize_t, float *) noexcept nogil
         int censor(double *, double, Py_ssize_t) noexcept nogil
         void clip(double *, column, double, double, Py_ssize_t) noexcept nogil
         void link(const st_link *, st_order, const st_rows *, Py_ssize_t, st_link_sums *) noexcept nogil

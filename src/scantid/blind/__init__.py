@@ -9,11 +9,14 @@ from scantid.blind._identify import identify
 from scantid.blind._match import match_cumulants
 from scantid.blind._model.channels import BlockChannel, NetworkChannel
 from scantid.blind._model.models import Hammerstein, Linear, Network, Sandwich, Wiener
+from scantid.blind._receive import receive
+from scantid.blind._reception import Burst, Reception
 from scantid.blind._result import ChannelFit, Step
-from scantid.blind._sources import ContinuousSource, Source, pam, qam
+from scantid.blind._sources import ContinuousSource, Source, pam, psk, qam
 
 __all__ = [
     "BlockChannel",
+    "Burst",
     "ChannelFit",
     "ContinuousSource",
     "Decisions",
@@ -23,6 +26,7 @@ __all__ = [
     "Linear",
     "Network",
     "NetworkChannel",
+    "Reception",
     "Sandwich",
     "Source",
     "Step",
@@ -33,5 +37,7 @@ __all__ = [
     "identify",
     "match_cumulants",
     "pam",
+    "psk",
     "qam",
+    "receive",
 ]

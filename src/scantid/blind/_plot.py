@@ -1,11 +1,11 @@
-"""The pictures of a `ChannelFit` and of `Decisions`."""
+"""The pictures of a `ChannelFit`, of `Decisions` and of a `Reception`."""
 
 from typing import Any
 
 import numpy as np
 
-from scantid._arrays import Array
-from scantid._figures import COLOURS, GUIDE, Figure, draw_taps, legend, panels
+from scantid._arrays import Array, Floats
+from scantid._figures import COLOURS, GUIDE, Axes, Figure, draw_taps, legend, panels
 from scantid.blind._model.channels import BlockChannel, Channel
 from scantid.blind._model.windows import SymbolWindows
 
@@ -57,10 +57,69 @@ def plot_decisions(before: Array, soft: Array, symbols: Array, verdict: str) -> 
             low, high = np.quantile(points, [0.002, 0.998])
             if high > low:  # wild samples must not set the scale
                 axes.set_ylim(1.15 * low - 0.15 * high, 1.15 * high - 0.15 * low)
-    levels = np.unique(symbols[::step])
+    _mark_levels(row[1], symbols[::step])
+    return figure
+
+
+def plot_reception(
+    spectrogram: Floats,
+    length: int,
+    bursts: list[tuple[Array, Array, Floats, bool]],
+    rate: float | None,
+) -> Figure:
+    """The spectrogram; and each burst's soft values, symbols and course, in orange if not trusted."""
+    time, unit = ("sample", "cycles a sample") if rate is None else ("time (s)", "Hz")
+    rate, is_complex = rate or 1, any(np.iscomplexobj(soft) for soft, *_ in bursts)
+    figure, (spectra, *rest) = panels(
+        (
+            "Spectrogram" + (" and bursts" if bursts else ": no burst locked"),
+            time,
+            f"frequency ({unit})",
+        ),
+        *[
+            ("Constellation", "I", "Q")
+            if is_complex
+            else ("Eye at the symbols' instants", time, "value"),
+            ("Clock, against a steady one", time, "lead (symbols)"),
+            ("Carrier's phase, against a steady one", time, "lead (cycles)"),
+        ]
+        * bool(bursts),
+    )
+    extent = 0, length / rate, -rate / 2 * (len(spectrogram) % 2 == 0), rate / 2
+    spectra.imshow(
+        spectrogram,
+        "Greys",
+        vmin=np.quantile(spectrogram, 0.2),
+        aspect="auto",
+        origin="lower",
+        extent=extent,
+    )
+    spectra.grid(visible=False)
+    step = sum(len(soft) for soft, *_ in bursts) // 6000 + 1
+    for soft, _, course, trusted in bursts:
+        colour, times = COLOURS[not trusted], course[:, 0] / rate
+        spectra.axvspan(times[0], times[-1], 0.96, 1, color=colour, linewidth=0)
+        spectra.axvspan(times[0], times[-1], color=colour, alpha=0.12, linewidth=0)
+        shown = soft[::step]
+        x, y = (
+            (shown.real, shown.imag)
+            if is_complex
+            else (np.linspace(*times[[0, -1]], len(shown)), shown)
+        )
+        rest[0].scatter(x, y, **DOTS | {"c": colour})
+        for axes, values in zip(rest[1:], course.T[1:], strict=True):
+            axes.plot(times, values, color=colour, linewidth=1)
+            axes.set_xlim(extent[:2])
+    if bursts:
+        _mark_levels(rest[0], np.concatenate([symbols[::step] for _, symbols, *_ in bursts]))
+        rest[0].set_aspect(*(("equal", "datalim") if is_complex else ("auto",)))
+    return figure
+
+
+def _mark_levels(axes: Axes, symbols: Array) -> None:
+    levels = np.unique(symbols)
     if np.iscomplexobj(levels):
-        row[1].plot(levels.real, levels.imag, "+", color=COLOURS[1], markersize=5)
+        axes.plot(levels.real, levels.imag, "+", color=COLOURS[1], markersize=5)
     else:
         for level in levels[:64]:
-            row[1].axhline(level, **GUIDE)
-    return figure
+            axes.axhline(level, **GUIDE)

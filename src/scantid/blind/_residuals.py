@@ -8,7 +8,6 @@ import numpy as np
 
 from scantid._arrays import Floats
 from scantid._kernels.equalizer import SPELL_LENGTH
-from scantid.blind._sources import Source
 
 # A closed eye leaves a mean square of about 1/3, in half distances. A stretch counts as closed from
 # CLOSED on, unless the usual noise could give as much. BY_CHANCE has that, in variances of the
@@ -33,13 +32,6 @@ class Clearance(NamedTuple):
     folds: bool
 
     @classmethod
-    def of(cls, squares: Floats, variance: float, focus: float = 1.0) -> Self:
-        """From the squared distance between each two neighbours, and the noise's variance."""
-        least = max(float(squares.min()), 1e-12 * variance)
-        folds = focus == 1 and squares.max() < 1.1 * least
-        return cls(math.sqrt(least) / 2, 4 * variance / least, focus, folds)
-
-    @classmethod
     def of_channel(cls, means: Floats, levels: int, taps: int, noise: float) -> Self:
         """That of a trellis, from how the output moves with each symbol of a window."""
         scale = float(np.ptp(means)) + noise
@@ -49,8 +41,10 @@ class Clearance(NamedTuple):
         squares = np.vecdot(steps, steps).sum(0) / steps.shape[2]
         gains = np.abs(np.fft.rfft(steps.mean((1, 2)), 64)) ** 2 / (squares.mean() or 1)
         focus = min(max(math.exp(np.log(gains + 0.01).mean()), 0.15), 1)
-        found = cls.of(squares, max(noise / scale, 1e-9) ** 2, focus)
-        return found._replace(distance=found.distance * scale)
+        variance = max(noise / scale, 1e-9) ** 2
+        least = max(float(squares.min()), 1e-12 * variance)
+        folds = focus == 1 and squares.max() < 1.1 * least
+        return cls(scale * math.sqrt(least) / 2, 4 * variance / least, focus, folds)
 
     def closed(self, spells: Floats) -> int:
         """How many symbols lie where the eye is closed, from the squares of each spell."""
@@ -62,8 +56,8 @@ class Clearance(NamedTuple):
             closed |= beyond.repeat(count)[: len(spells)]
         return SPELL_LENGTH * int(np.count_nonzero(closed))
 
-    def errors(self, source: Source, count: int, seen: Iterable[float]) -> float:
-        """The wrong symbols among `count`.
+    def errors(self, shares: Floats, count: int, seen: Iterable[float]) -> float:
+        """The wrong symbols among `count`, whose levels have these `shares`.
 
         `seen` has those that the Gaussian model expects, the residuals' tails as `residuals.pxd`
         counts them, and the symbols where the eye is closed. Added noise of any shape overshoots an
@@ -71,11 +65,11 @@ class Clearance(NamedTuple):
         outwards. A dropout points inwards: its symbol is a guess, like those in a closed eye.
         """
         modelled, overshoots, inwards, outwards, closed = seen
-        outer = float(source.probabilities[[0, -1]].sum())
+        outer = float(shares[[0, -1]].sum())
         if not self.folds:  # then Gaussian noise may overshoot this often, beside what is modelled
             usual = count * math.erfc(1 / math.sqrt(2 * self.variance + 1e-300))
             overshoots -= usual**2 / (overshoots or 1)
         dropouts = (inwards - outwards - 2 * math.sqrt(2 * outwards + 1)) / SEEN
-        guess = 1 - float(source.probabilities.max())
+        guess = 1 - float(shares.max())
         wrong = max(modelled, overshoots * (2 - outer) / outer) + max(closed, dropouts) * guess
         return max(min(wrong, count * guess), modelled)

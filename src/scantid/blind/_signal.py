@@ -13,7 +13,7 @@ def as_received(received: Any, *, complex_ok: bool = False) -> Array:
     """The user's signal as a vector."""
     signal = as_vector(received, "received", complex_ok=True)
     if signal.dtype.kind == "c" and not complex_ok:
-        raise TypeError("received is complex, but the source is real. Use its real part or qam.")
+        raise TypeError("received is complex, which only equalize and receive take.")
     if not len(signal):
         raise ValueError("received is empty.")
     return signal

@@ -6,7 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from scantid._arrays import Floats, as_count, as_finite_vector, as_vector, frozen, set_fields
+from scantid._arrays import (
+    Floats,
+    Integers,
+    as_count,
+    as_finite_vector,
+    as_vector,
+    frozen,
+    set_fields,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +64,26 @@ class Source:
         same_levels = np.allclose(offsets[order], -offsets[mirrored])
         return same_levels and np.allclose(chances[order], chances[mirrored])
 
+    def _mapped(self, turn: complex, *, reflect: bool = False) -> Integers | None:
+        """Where each level goes as the alphabet turns about its mean, if it stays the same source."""
+        offsets = self.levels - self.probabilities @ self.levels
+        moved = turn * (offsets.conj() if reflect else offsets)
+        places: Integers = np.abs(moved[:, None] - offsets).argmin(axis=1)
+        is_near = np.abs(moved - offsets[places]).max() < 1e-3 * np.abs(offsets).max()
+        return (
+            places
+            if is_near and np.allclose(self.probabilities[places], self.probabilities)
+            else None
+        )
+
+    @property
+    def _turns(self) -> int:
+        """How many equal turns leave the source the same."""
+        radii = np.abs(self.levels - self.probabilities @ self.levels)
+        outer = np.count_nonzero(radii > 0.999 * radii.max())
+        orders = (k for k in range(outer, 0, -1) if outer % k == 0)
+        return next(k for k in orders if self._mapped(np.exp(2j * np.pi / k)) is not None)
+
     def _quantiles(self, shares: Floats) -> Floats:
         return np.asarray(self.levels[np.searchsorted(self.probabilities.cumsum()[:-1], shares)])
 
@@ -101,7 +129,7 @@ def pam(order: int) -> Source:
 
     See Also
     --------
-    qam, Source
+    psk, qam, Source
 
     Examples
     --------
@@ -114,12 +142,12 @@ def pam(order: int) -> Source:
 
 
 def qam(order: int) -> Source:
-    """Square quadrature amplitude modulation: the levels of `pam` on both axes.
+    """Quadrature amplitude modulation: the levels of `pam` on both axes, or those less the corners.
 
     Parameters
     ----------
     order : int
-        The number of points: 4, 16, 64, ....
+        The number of points: a square (4, 16, 64, ...) or a cross (32, 128, ...).
 
     Returns
     -------
@@ -127,7 +155,7 @@ def qam(order: int) -> Source:
 
     See Also
     --------
-    pam, Source
+    pam, psk, Source
 
     Examples
     --------
@@ -135,11 +163,58 @@ def qam(order: int) -> Source:
     >>> len(blind.qam(16).levels)
     16
     """
-    side = math.isqrt(as_count(order, "order", 4, 65_536))
-    if side * side != order:
-        raise ValueError(f"Only square QAM (4, 16, 64, ... points) is supported, not {order}.")
+    order = as_count(order, "order", 4, 65_536)
+    is_cross = order >= 32 and order.bit_count() == 1 and order.bit_length() % 2 == 0
+    side = math.isqrt(order * 9 // 8 if is_cross else order)
+    if not (is_cross or side * side == order):
+        raise ValueError(
+            f"QAM is a square (4, 16, 64, ... points) or a cross (32, 128, ...), not {order}. Give "
+            "other points as a Source."
+        )
     levels = pam(side).levels
-    return Source((levels[:, None] + 1j * levels).ravel())
+    points = (levels[:, None] + 1j * levels).ravel()
+    in_corner = np.minimum(abs(points.real), abs(points.imag)) > 2 * side / 3
+    return Source(points[~(is_cross & in_corner)])
+
+
+def psk(order: int) -> Source:
+    """Phase-shift keying: equally likely points round the unit circle, one of them at 1.
+
+    Parameters
+    ----------
+    order : int
+        The number of points. With 2 they are real.
+
+    Returns
+    -------
+    Source
+
+    See Also
+    --------
+    pam, qam, Source
+
+    Examples
+    --------
+    >>> from scantid import blind
+    >>> blind.psk(2).levels
+    array([-1.,  1.])
+    """
+    order = as_count(order, "order", 2, 256)
+    return Source(np.exp(2j * np.pi * np.arange(order) / order).round(15) + 0.0)
+
+
+def square_axis(source: Source) -> Source | None:
+    """One rail of square QAM, whose I and Q are independent and alike."""
+    side, size = math.isqrt(len(source.levels)), np.abs(source.levels).max()
+    order = np.lexsort((source.levels.imag, (source.levels.real / size).round(9)))
+    if side * side == len(order):
+        places = order.reshape(side, side)
+        grid, chances = source.levels[places], source.probabilities[places]
+        axis, shares = grid[:, 0].real, chances.sum(axis=1)
+        is_square = np.allclose(grid, axis[:, None] + 1j * axis, 0, 1e-9 * size)
+        if is_square and np.allclose(chances, np.outer(shares, shares)):
+            return Source(axis, shares)
+    return None
 
 
 def real_and_finite(source: object, caller: str) -> Source:
@@ -149,5 +224,5 @@ def real_and_finite(source: object, caller: str) -> Source:
     if not isinstance(source, Source):
         raise TypeError(f"source must be a Source, such as pam(4), not {type(source).__name__}.")
     if source.levels.dtype.kind == "c":
-        raise ValueError(f"{caller} takes real symbols only. Use equalize for QAM.")
+        raise ValueError(f"{caller} takes real symbols only. Use equalize for complex ones.")
     return source

@@ -10,16 +10,18 @@ from typing import Any
 
 import scantid
 from scantid._errors import OPTIONS, worded
-from scantid.cli import cumulants, demo, equalize, fit, identify, info
+from scantid.cli import cumulants, demo, equalize, fit, identify, info, receive
 
 DESCRIPTION = "System identification from scant observations."
-COMMANDS = (demo, fit, cumulants, identify, equalize, info)
+COMMANDS = (demo, fit, cumulants, identify, equalize, receive, info)
 BAD_INPUT, INTERRUPTED = 2, 130
 SPELLINGS = {
     "prior=Ridge(...)": "--ridge",
     "within=Ball(...)": "--ball",
     "prior=SmoothDecay()": "--smooth-decay",
     "feedback=True": "--feedback",
+    "receive": "scantid receive",
+    "equalize": "scantid equalize",
     "flips=": "--flips",
     'method="em"': "--method em",
 }

@@ -1,87 +1,132 @@
 """Whether an equaliser has locked. An open eye alone is no proof: a pure tone has one."""
 
 from collections.abc import Iterator
-from functools import reduce
-from operator import xor
 
 import numpy as np
 
-from scantid._arrays import Array, Floats
+from scantid._arrays import Array, Floats, Integers
 from scantid._checks import Check, judge
 from scantid._engine import probe
 from scantid.blind._decisions import check_levels
-from scantid.blind._equalizer.passes import EYE, ROWS, STRETCHES, WRONG, EqualizerPass
+from scantid.blind._equalizer.passes import EYE, ROWS, STRETCHES, WRONG, EqualizerPass, Outputs
+from scantid.blind._equalizer.patterns import pattern_errors
+from scantid.blind._equalizer.rails import Rails
+from scantid.blind._equalizer.rivals import advantage, beat
 
-LEAST_EYE = 0.2
+LEAST_EYE, WIDE_EYE = 0.2, 0.7
 PROBE = 16_384  # decisions whose frequencies and correlations are tested
-# The lags in the recurrences of PRBS7, 9, 10, 11, 13, 15, 20, 23 and 31.
-PATTERNS = [(6, 7), (5, 9), (7, 10), (9, 11), (1, 2, 12, 13), (14, 15), (3, 20), (18, 23), (28, 31)]
+MOST_BEAT = 0.07  # of the squared residuals, in half distances; a closed eye has 1/3
+MOST_CODED = 0.35  # correlation; two binary symbols that pass for one of four levels give 0.4
+SPURIOUS = "eye", "shape", "beat", "levels", "pattern", "independence"
+"""The checks whose failure means that the decisions may be no better than guesses."""
 
 
-def check_lock(passes: EqualizerPass, symbols: Floats, heads: Floats) -> Iterator[Check]:
-    """Those of decisions, a column for each rail, and of the heads of their stretches."""
-    rows, source = np.maximum(heads[..., ROWS], 1), passes.rails.source
+def check_lock(passes: EqualizerPass, found: Outputs, advice: str = "") -> Iterator[Check]:
+    """Those of a pass's decisions. The `advice` is for a clock or a carrier that moves."""
+    heads, rails = found.heads, passes.rails
+    rows = np.maximum(heads[..., ROWS], 1)
     eyes, parts = heads[..., EYE].sum(axis=0) / rows.sum(axis=0), heads[..., EYE] / rows
     wild = 1 - heads[:, 0, ROWS].sum() / passes.count
     finding = f"{wild:.1%} of the symbols touch a wild sample."
     yield judge("wild", wild <= 0.5, finding, "The gain may have changed.")
     finding = f"The eye's opening is {eyes.min():.2f}."
-    remedy = f"A lock needs {LEAST_EYE}. Check the alphabet, the carrier and the clock."
+    remedy = f"A lock needs {LEAST_EYE}. Check the alphabet, the carrier and the clock.{advice}"
     yield judge("eye", eyes.min() >= LEAST_EYE, finding, remedy)
     if not eyes.min() >= LEAST_EYE:  # the rest would only echo it
         return
     finding = f"In the worst stretch of the record, the eye's opening is {parts.min():.2f}."
-    remedy = "It closes there, as when the carrier, clock or channel drifts."
+    remedy = f"It closes there, as when the carrier, clock or channel drifts.{advice}"
     yield judge("drift", np.all(parts >= eyes / 2 - 2 / np.sqrt(rows)), finding, remedy)
 
-    sampled = source.levels.searchsorted(symbols[:: -(-len(symbols) // PROBE)].T)
-    counts = np.array([np.bincount(rail, minlength=len(source.levels)) for rail in sampled])
-    misses = counts / sampled.shape[1] - source.probabilities
-    room = 0.25 * source.probabilities + 4 * np.sqrt(source.probabilities / sampled.shape[1])
+    symbols, soft = (_stretches(each) for each in (found.symbols, found.soft))
+    squares = np.minimum(((soft - symbols) * (2 / rails.scale / rails.spacing)) ** 2, 1)
+    swing, period = beat(squares.mean(axis=0))
+    if (slow := beat(found.course[None]))[0] > swing:
+        swing, period = slow[0], slow[1] * passes.count / len(found.course)
+    finding = (
+        f"The eye closes every {period:,.0f} symbols."
+        if swing > MOST_BEAT
+        else "The eye is steady."
+    )
+    remedy = f"The clock slips or the carrier spins.{advice}"
+    yield judge("beat", swing <= MOST_BEAT, finding, remedy)
+
+    outputs = (
+        soft.reshape(len(soft), -1)[:, :: soft[0].size // 4096 + 1] - _means(rails)
+    ) / rails.scale
+    lead = advantage(
+        rails, outputs[0] + 1j * outputs[1] if len(soft) > 1 else outputs[0], found.variance
+    )
+    finding = f"The alphabet beats a smooth density or a ring by {lead:.2g} nats a symbol."
+    remedy = f"This may be hiss, a finer alphabet, or a moving carrier or clock.{advice}"
+    yield judge("shape", lead > 0, finding, remedy)
+
+    codes, chances = _codes(rails, symbols), rails.source.probabilities
+    counts = np.array([np.bincount(each.ravel(), minlength=len(chances)) for each in codes])
+    misses = counts / codes[0].size - chances
+    room = 0.25 * chances + 4 * np.sqrt(chances / codes[0].size)
     yield check_levels(np.all(np.abs(misses) <= room), misses)
 
-    long = len(symbols) > 2 * PROBE
-    rails = (probe([symbols], STRETCHES, PROBE // STRETCHES)[0] if long else symbols).T
-    codes = source.levels.searchsorted(rails[:, : rails.shape[1] // STRETCHES * STRETCHES])
-    broken = _pattern_errors(codes.astype(np.uint8).reshape(len(rails), STRETCHES, -1))
-    if broken is not None:
+    broken = pattern_errors(codes.astype(np.uint8))
+    if broken is not None and len(rails.points) > 2:  # no filter can make one bit of others
         most = 3 * heads[..., WRONG].sum() / rows.sum() + 0.002
         finding = f"The decisions follow a test pattern, and {broken:.1%} of them break it."
         yield judge("pattern", broken <= most, finding, "The filter has learnt it; try fewer taps.")
     reach = max(32, passes.equalizer.taps // passes.equalizer.samples_per_symbol)
-    largest = _correlation(rails - source._cumulants()[0], reach)
-    most = 0.06 + 4 / np.sqrt(rails.shape[1]) if broken is None else 0.95
+    yield _independence(rails, symbols, reach, broken is not None, bool(eyes.min() > WIDE_EYE))
+
+
+def _independence(
+    rails: Rails, symbols: Floats, reach: int, is_pattern: bool, is_wide: bool
+) -> Check:
+    """Coded data correlate. In a wide eye that is suspect only where a filter could have made it."""
+    joined = symbols.reshape(len(symbols), -1) - _means(rails)
+    products = _correlations(joined, reach, with_magnitudes=rails.dimensions == 1)
+    if rails.dimensions == 2:  # the two parts of a point may well depend on each other
+        products[..., 0] = 0
+    largest = float(products.max())
+    most = 0.95 if is_pattern else max(0.06 + 4 / np.sqrt(joined.shape[1]), MOST_CODED * is_wide)
+    passed = largest <= most
+    if is_wide and not passed and len(rails.points) == 2:
+        changes, own = np.diff(joined) != 0, np.eye(len(joined), dtype=bool)
+        is_oversampled = np.mean(changes[:, 1:] & changes[:, :-1]) < 0.05 * changes.mean() ** 2
+        is_tone = products[..., :5].max() > 0.6
+        passed = not (is_oversampled or is_tone) and products[0, ~own].max(initial=0) <= most
     finding = f"The decisions' correlation reaches {largest:.2f}."
-    remedy = "A tone, coded data or the wrong alphabet does this."
-    yield judge("independence", largest <= most, finding, remedy)
+    remedy = "A tone, coded data in a narrow eye, too many symbols or the wrong alphabet does this."
+    return judge("independence", passed, finding, remedy)
 
 
-def _pattern_errors(codes: Array) -> float | None:
-    """About the share of errors, if every bit of the levels' numbers follows one recurrence.
-
-    `codes` has stretches for each rail. Gray coding, inversion and taking two or four bits to a
-    symbol all keep a standard pattern's recurrence.
-    """
-    planes = [1 << k for k in range(int(codes.max()).bit_length())]
-    for lags in PATTERNS if planes and codes.shape[2] > 60 else []:
-        parities = reduce(xor, (codes[..., lags[-1] - lag : -lag or None] for lag in (0, *lags)))
-        shares = (np.count_nonzero(rail & bit) / rail.size for rail in parities for bit in planes)
-        if (broken := max(min(share, 1 - share) for share in shares)) < 0.3:
-            return float(broken / (1 + len(lags)))
-    return None
+def _means(rails: Rails) -> Floats:
+    return rails.by_dimension(np.array([rails.mean]))
 
 
-def _correlation(rails: Floats, reach: int) -> float:
-    """The largest, to lag `reach`, of the rails with each other, and of their magnitudes."""
+def _stretches(values: Floats) -> Floats:
+    """For each rail, a short record whole, or stretches from all over a long one."""
+    if len(values) <= 2 * PROBE:
+        return np.ascontiguousarray(values.T[:, None])
+    return probe([values], STRETCHES, PROBE // STRETCHES)[0].T.reshape(
+        values.shape[1], STRETCHES, -1
+    )
+
+
+def _codes(rails: Rails, symbols: Array) -> Integers:
+    """The number of each decision's level: on each rail, or for the pair."""
+    points = symbols if rails.dimensions == 1 else symbols[:1] + 1j * symbols[1:]
+    return np.asarray(rails.source.levels.searchsorted(points))
+
+
+def _correlations(rails: Floats, reach: int, *, with_magnitudes: bool) -> Floats:
+    """The size of those of each two rails at each lag to `reach`; then of their magnitudes'."""
     from scipy import fft
 
-    size, largest = fft.next_fast_len(rails.shape[1] + reach, real=True), 0.0
-    for signals in (rails, np.abs(rails)):
+    size, found = fft.next_fast_len(rails.shape[1] + reach, real=True), []
+    for signals in (rails, np.abs(rails))[: 1 + with_magnitudes]:
         centred = signals - signals.mean(axis=1, keepdims=True)
         lengths = np.sqrt((centred**2).sum(axis=1, keepdims=True))
         if lengths.min() > 1e-6 * np.abs(signals).max():  # two levels have one magnitude
             spectra = fft.rfft((centred / lengths).astype(np.float32), size)
             products = fft.irfft(spectra[:, None].conj() * spectra, size)[..., : reach + 1]
             products[range(len(rails)), range(len(rails)), 0] = 0
-            largest = max(largest, float(np.abs(products).max()))
-    return largest
+            found.append(np.abs(products))
+    return np.array(found or [np.ones((len(rails), len(rails), reach + 1))])

@@ -74,9 +74,9 @@ class Equalizer:
         return len(self.offsets) + len(self._products) + 1
 
     def _open(self, phases: Sequence[Array], origin: int) -> EqualizerKernel:
-        rails = len(self.centre)
-        parts = [part(phase) for part in [np.real, np.imag][:rails] for phase in phases]
-        taps = [len(phase) for phase in self._phases] * rails
-        delays = [-int(phase[0] // self.samples_per_symbol) for phase in self._phases] * rails
+        count = len(self.centre)
+        parts = [part(phase) for part in [np.real, np.imag][:count] for phase in phases]
+        taps = [len(phase) for phase in self._phases] * count
+        delays = [-int(phase[0] // self.samples_per_symbol) for phase in self._phases] * count
         columns = Columns(parts, origin, taps, delays, self.centre.repeat(len(phases)), True)
         return EqualizerKernel(columns, np.full(sum(taps), self.limit), self._products)

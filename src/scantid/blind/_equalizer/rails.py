@@ -1,21 +1,22 @@
-"""An alphabet as one real rail, or as two equal and independent ones."""
+"""An alphabet as the outputs of real filters: one, two that are decided apart, or a pair."""
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from scantid._arrays import Floats
+from scantid._arrays import Array, Floats
 from scantid._kernels.equalizer import Slicer
-from scantid.blind._sources import Source
+from scantid.blind._sources import Source, square_axis
 
 MOST_LEVELS = 256
 
 
 @dataclass(frozen=True, eq=False)
 class Rails:
-    """`count` rails, each with the levels of the real `source`."""
+    """`count` rails. Each has the levels of a real `source`, or both share those of a complex one."""
 
     source: Source
     count: int
@@ -25,41 +26,82 @@ class Rails:
         """Split a source, or refuse it by name."""
         if not isinstance(source, Source):
             kind = type(source).__name__
-            raise TypeError(f"equalize needs a finite Source, such as pam(4), not a {kind}.")
-        rails = cls(_axis(source), 2) if source.levels.dtype.kind == "c" else cls(source, 1)
+            raise TypeError(f"source must be a finite Source, such as pam(4), not a {kind}.")
+        is_complex = source.levels.dtype.kind == "c"
+        rails = cls(square_axis(source) or source, 2) if is_complex else cls(source, 1)
         if len(rails.source.levels) > MOST_LEVELS:
-            raise ValueError(f"equalize takes at most {MOST_LEVELS} levels on a rail.")
-        _, variance, _, fourth = rails.source._cumulants()
-        if abs(fourth) < 0.02 * variance**2:
             raise ValueError(
-                "The source's fourth cumulant is nearly 0, as a Gaussian's is, so equalize has "
-                "nothing to steer by. For a short real channel, use identify."
+                f"The source has {len(source.levels):,} points. The limit is {MOST_LEVELS}, or so "
+                "many on each axis of square QAM."
+            )
+        chances, powers = rails.source.probabilities, np.abs(rails.points) ** 2
+        fourth = chances @ powers**2 - rails.dimensions * (rails.dimensions + 2)
+        if abs(fourth) < 0.02 and abs(chances @ rails.points**3) < 0.1:
+            raise ValueError(
+                "The source's third and fourth cumulants are nearly 0, as a Gaussian's are, so an "
+                "equaliser has nothing to steer by. For a short real channel, use identify."
             )
         return rails
 
-    @property
-    def values(self) -> Floats:
-        """The levels, with mean 0 and variance 1."""
-        mean, variance = self.source._cumulants()[:2]
-        return np.asarray((self.source.levels - mean) / np.sqrt(variance))
+    @cached_property
+    def dimensions(self) -> int:
+        """How many rails are decided together."""
+        return 1 + (self.source.levels.dtype.kind == "c")
 
+    @cached_property
+    def mean(self) -> complex:
+        """That of the source."""
+        return (self.source.probabilities @ self.source.levels).item()  # type: ignore[no-any-return]
+
+    @cached_property
+    def scale(self) -> float:
+        """The source's standard deviation in each dimension."""
+        squares = np.abs(self.source.levels - self.mean) ** 2
+        return math.sqrt(self.source.probabilities @ squares / self.dimensions)
+
+    @cached_property
+    def points(self) -> Array:
+        """The levels, less their mean and over the scale."""
+        return np.asarray((self.source.levels - self.mean) / self.scale)
+
+    @cached_property
+    def gaps(self) -> Floats:
+        """The distance from each of the points to its nearest neighbour."""
+        distances = np.abs(self.points - self.points[:, None])
+        return np.asarray(np.partition(distances, 1)[:, 1])
+
+    @cached_property
+    def spacing(self) -> float:
+        """The least of the gaps."""
+        return float(self.gaps.min())
+
+    @cached_property
+    def shares(self) -> Floats:
+        """The chances of one rail's levels; for a pair, those of square QAM of about its size."""
+        if self.dimensions == 1:
+            return np.asarray(self.source.probabilities)
+        side = math.ceil(math.sqrt(len(self.points)))
+        return np.full(side, 1 / side)
+
+    def by_dimension(self, levels: Array) -> Floats:
+        """A row for each dimension."""
+        return np.array([levels.real, levels.imag][: self.dimensions])
+
+    @cached_property
     def slicer(self) -> Slicer:
         """For the kernels."""
-        return Slicer(self.values, np.log2(self.source.probabilities), np.diff(self.values).min())
+        priors = np.log2(self.source.probabilities)
+        return Slicer(self.by_dimension(self.points), priors, self.spacing)
 
+    def weigh(self, outputs: Array, variance: float) -> tuple[Array, Array]:
+        """Each standardised output's expected point and log-likelihood, in single precision.
 
-def _axis(source: Source) -> Source:
-    """One rail of square QAM."""
-    side, size = math.isqrt(len(source.levels)), np.abs(source.levels).max()
-    order = np.lexsort((source.levels.imag, (source.levels.real / size).round(9)))
-    if side * side == len(order):
-        places = order.reshape(side, side)
-        grid, chances = source.levels[places], source.probabilities[places]
-        axis, shares = grid[:, 0].real, chances.sum(axis=1)
-        is_square = np.allclose(grid, axis[:, None] + 1j * axis, 0, 1e-9 * size)
-        if is_square and np.allclose(chances, np.outer(shares, shares)):
-            return Source(axis, shares)
-    raise ValueError(
-        "Of complex alphabets, equalize takes only square QAM, whose I and Q are independent and "
-        "alike: not PSK, APSK or cross QAM. For QPSK at any angle, use qam(4)."
-    )
+        The noise has this variance in each of the outputs' parts.
+        """
+        parts = 1 + (outputs.dtype.kind == "c")
+        outputs = np.ascontiguousarray(outputs, np.complex64 if parts == 2 else np.float32)
+        means, heights = np.empty_like(outputs), np.empty(len(outputs), np.float32)
+        split = (each.view(np.float32).reshape(-1, parts) for each in (outputs, means))
+        self.slicer.weigh(next(split), min(self.count, parts), variance, next(split), heights)
+        heights -= parts * math.log(2 * math.pi * variance) / 2
+        return means, heights

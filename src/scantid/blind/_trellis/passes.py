@@ -108,7 +108,11 @@ class TrellisPass:
 
         head = self._rows.sum(fill, self._blocks, here=True)
         self._check(head)
-        wrong = clearance.errors(self.source, len(self), head[OWN:]) if clearance else head[OWN]
+        wrong = (
+            clearance.errors(self.source.probabilities, len(self), head[OWN:])
+            if clearance
+            else head[OWN]
+        )
         return symbols, soft, float(wrong / len(self)), float(head[WILD] / len(self))
 
     def _trellis(self, means: Floats, noises: Floats) -> kernel.Trellis:

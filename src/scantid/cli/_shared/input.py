@@ -12,20 +12,26 @@ import numpy as np
 from scantid._arrays import Array
 from scantid._errors import ROWS, worded
 from scantid._io.columns import Wanted
-from scantid._io.read import read
+from scantid._io.read import Signals, read
 from scantid.cli._shared.options import picked
 
 
 @contextmanager
 def open_file(options: argparse.Namespace, wanted: Wanted) -> Iterator[list[Array]]:
     """The wanted columns. An error inside names the file and line."""
+    with _opened(options, wanted) as signals:
+        yield signals.columns
+
+
+@contextmanager
+def _opened(options: argparse.Namespace, wanted: Wanted) -> Iterator[Signals]:
     _check_outputs(options)
     piped = options.file == "-"
     how = picked(options, "decimal", "skip_lines", "ignore_time", "workers")
     try:
         signals = read(sys.stdin.buffer if piped else options.file, wanted, **how)
         with worded(ROWS, signals.place):
-            yield signals.columns
+            yield signals
     except (ValueError, TypeError) as error:
         raise ValueError(f"{'standard input' if piped else options.file}: {error}") from None
 
@@ -33,14 +39,21 @@ def open_file(options: argparse.Namespace, wanted: Wanted) -> Iterator[list[Arra
 @contextmanager
 def open_signal(options: argparse.Namespace) -> Iterator[Array]:
     """The signal that --column names: one column, or I,Q for a complex one."""
-    with open_file(options, options.column) as columns:
+    with open_recording(options) as (signal, _):
+        yield signal
+
+
+@contextmanager
+def open_recording(options: argparse.Namespace) -> Iterator[tuple[Array, float | None]]:
+    """That signal, and its samples a second if the file has them."""
+    with _opened(options, options.column) as (columns, _, rate):
         signal = columns[0]
         if len(columns) == 2:
             if any(column.dtype.kind == "c" for column in columns):
                 raise ValueError("I and Q must be real. For a complex column, name it alone.")
             signal = signal.astype(np.result_type(*columns, np.complex64))
             signal.imag = columns[1]
-        yield signal
+        yield signal, rate
 
 
 def _check_outputs(options: argparse.Namespace) -> None:

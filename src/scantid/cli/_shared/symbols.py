@@ -20,15 +20,17 @@ def add_source(group: argparse._ArgumentGroup, examples: str) -> None:
 
 def source_of(options: argparse.Namespace) -> blind.Source:
     """The source that the options name."""
-    name = {"bpsk": "pam2", "qpsk": "qam4"}.get(options.source.lower(), options.source.lower())
-    if named := re.fullmatch(r"(pam|qam)-?(\d+)", re.sub(r"^(\d+)-?(pam|qam)$", r"\2\1", name)):
-        make = blind.pam if named[1] == "pam" else blind.qam
-        return blind.Source(make(int(named[2])).levels, options.probabilities)
+    name = {"bpsk": "psk2", "qpsk": "qam4"}.get(options.source.lower(), options.source.lower())
+    if named := re.fullmatch(
+        r"(pam|psk|qam)-?(\d+)", re.sub(r"^(\d+)-?(pam|psk|qam)$", r"\2\1", name)
+    ):
+        return blind.Source(getattr(blind, named[1])(int(named[2])).levels, options.probabilities)
     try:
-        levels = numbers(options.source)
+        levels = [complex(word.replace("i", "j").replace(" ", "")) for word in name.split(",")]
     except ValueError:
         raise ValueError(
-            f"--source must be pamN, qamN or levels such as 0,1,2,3, not {options.source!r}."
+            "--source must be pamN, pskN, qamN, or levels such as 0,1,2,3 or 1,1j,-1-1j; not "
+            f"{options.source!r}."
         ) from None
     return blind.Source(levels, options.probabilities)
 

@@ -1,0 +1,1 @@
+"""From a raw recording to bursts on their own clock and carrier."""

@@ -1,0 +1,194 @@
+"""From a guess to a whole burst: a lock on a short stretch, and then pieces joined to either end."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from scantid._arrays import Array
+from scantid._engine import Team
+from scantid.blind._equalizer.fitting import blank_equalizer
+from scantid.blind._equalizer.passes import EqualizerPass
+from scantid.blind._equalizer.search import Inversion
+from scantid.blind._sources import Source
+from scantid.blind._sync.clock import FRAME
+from scantid.blind._sync.passes import MOST_FILTER_TAPS, filtered
+from scantid.blind._sync.piece import (
+    PER_TAP,
+    PHASE,
+    SHORTEST,
+    SYMBOL,
+    Piece,
+    Tuning,
+    on_clock,
+    track,
+)
+from scantid.blind._sync.smoothing import best_anchor, stretch
+
+SEED = 4096  # symbols that a lock starts from
+ROUNDS = 6
+LEAST_EVIDENCE = 60.0  # nats, beyond what the filter's taps gain by chance
+OVERLAP = 192  # symbols that two pieces share
+LEAST_REACH, LONGEST, MOST_PIECES = 512, 16_384, 16  # symbols beyond an end; in a piece; at once
+MATCH = 48  # symbols that must agree where two pieces join
+
+
+def lock(
+    recording: Array, source: Source, tuning: Tuning, start: float, stop: float
+) -> Piece | None:
+    """A piece of some window that locks, from a tuning that has no filter yet."""
+    samples, _, clock = on_clock(recording, tuning, start, stop)
+    evidence = clock.coherence - 0.35 * np.quantile(clock.coherence, 0.9)
+    middle = best_anchor(evidence)
+    frames = stretch(evidence, middle, math.inf)
+    reach = max(SEED, 32 * len(source.levels)) // FRAME // 2
+    first, last = (
+        FRAME * max(frames.start, middle - reach),
+        FRAME * min(frames.stop, middle + reach),
+    )
+    samples = samples[2 * first : 2 * last]
+    if len(samples) < 2 * SHORTEST or not (
+        size := float(np.sqrt(np.vdot(samples, samples).real / len(samples)))
+    ):
+        return None
+    tuning = replace(tuning, level=(tuning.level[0], tuning.level[1] * size))
+    span = start + first * tuning.step, start + last * tuning.step
+    for taps in _first_filters(samples / size, source, tuning):
+        if found := _settled(recording, replace(tuning, taps=taps), *span):
+            return found
+    return None
+
+
+def _first_filters(samples: Array, source: Source, tuning: Tuning) -> Iterator[Array]:
+    """Filters that need no carrier: a plain low-pass one, and those that cumulants give."""
+
+    def scaled(taps: Array) -> Array:
+        outputs = np.correlate(samples[: 4 * SEED], taps.conj())[len(taps) // 2 % 2 :: 2]
+        return np.asarray(taps * math.sqrt(tuning.alphabet.power / np.mean(np.abs(outputs) ** 2)))
+
+    plain = scaled(np.array([-0.1, 0.3, 1, 0.3, -0.1]))
+    if len(source.levels) == 2:
+        yield plain
+    count = min(MOST_FILTER_TAPS, max(len(samples) // (2 * PER_TAP), 5) | 1)
+    blank = blank_equalizer(samples, source, count, 0, 2)
+    inversion = Inversion(EqualizerPass(blank, samples, Team(1), len(samples)))
+    order = np.argsort(blank.offsets[:count])
+    for k, weights in enumerate(inversion.openings(len(blank.centre))):
+        parts = weights[0, :-1].reshape(-1, count)[:, order]
+        if k >= 3 or np.all(parts):  # from 11 taps on
+            taps = scaled(parts[0] - 1j * parts[1] if len(parts) == 2 else parts[0])
+            yield taps
+            yield from [-taps] * (tuning.carrier is None and not source._is_symmetric)
+    if len(source.levels) > 2:
+        yield plain
+
+
+def _settled(recording: Array, tuning: Tuning, start: float, stop: float) -> Piece | None:
+    """Track and train in turn, while the evidence grows."""
+    best, most = None, -math.inf
+    for _ in range(ROUNDS):
+        piece = track(recording, replace(tuning, edge_weights=None, spread=None), start, stop, None)
+        if piece is None:
+            break
+        total = piece.evidence * len(piece)
+        gain, tuning = total - most, piece.tuning_near(len(piece) // 2)
+        if gain > 0:
+            best, most = piece, total
+        if gain < 0.03 * len(piece):
+            break
+    if not (best and most > LEAST_EVIDENCE + 2 * len(best.tuning.taps)):
+        return None
+    return best if tuning.alphabet.beats_rivals(filtered(best.samples, best.tuning.taps)) else None
+
+
+def grow(recording: Array, seed: Piece, limits: tuple[float, float], team: Team) -> list[Piece]:
+    """The pieces of the whole burst within the `limits`, in order, on one clock and one phase."""
+    pieces = [seed]
+    for direction in (-1, 1):
+        limit, reach = limits[direction > 0], 2 * len(seed)
+        while True:
+            before, end = sum(map(len, pieces)), pieces[-1]
+            edge = len(end) * (direction > 0)
+            room = direction * (limit - end.at(edge)) / end.tuning.step
+            if room > 16:
+                _extend(recording, pieces, direction, room if room < 1.5 * reach else reach, team)
+            gained = sum(map(len, pieces)) - before
+            if room <= 16 or (gained < FRAME and min(reach, room) <= LEAST_REACH):
+                break
+            reach = (
+                min(8 * (before + gained), LONGEST * MOST_PIECES)
+                if gained > 0.8 * reach
+                else LEAST_REACH
+            )
+        pieces.reverse()
+    return pieces[::-1]
+
+
+def _extend(
+    recording: Array, pieces: list[Piece], direction: int, reach: float, team: Team
+) -> None:
+    """Track `reach` more symbols beyond the last of the pieces, and add those that join."""
+    end = pieces[-1]
+    edge = len(end) * (direction > 0)
+    tuning, count = end.tuning_near(edge), math.ceil(reach / LONGEST)
+    shared = direction * tuning.step * min(OVERLAP, len(end) - 16)
+    bounds = end.at(edge) + direction * tuning.step * np.linspace(
+        0, reach, count + count % 2 * (reach > SEED) + 1
+    )
+
+    def tracked(k: int) -> Piece | None:
+        span, anchor = sorted([bounds[k] - shared, bounds[k + 1]]), bounds[k] - shared / 2
+        piece = track(recording, tuning, span[0], span[1], anchor)
+        if piece and len(piece) * tuning.step < 0.9 * (span[1] - span[0]):
+            # What lies beyond the lock has disturbed the smoothers.
+            margin = 16 * tuning.step
+            span = [max(span[0], piece.at(0) - margin), min(span[1], piece.at(len(piece)) + margin)]
+            return track(recording, tuning, span[0], span[1], anchor) or piece
+        return piece
+
+    for piece in team.map(tracked, range(len(bounds) - 1)):
+        if not (piece and (pair := _joined(pieces[-1], piece, direction))):
+            return
+        pieces[-1:] = pair
+
+
+def _joined(known: Piece, new: Piece, direction: int) -> tuple[Piece, Piece] | None:
+    """Both cut where they meet, with the new one turned to agree; if they do, and it adds anything."""
+    early, late = (known, new)[::direction]
+    shared = max(early.at(0), late.at(0)), min(early.at(len(early)), late.at(len(late)))
+    if (
+        direction * (new.at(len(new) * (direction > 0)) - known.at(len(known) * (direction > 0)))
+        <= 0
+    ):
+        return None
+    ours = round(known.symbol_at(sum(shared) / 2))
+    theirs = round(new.symbol_at(known.at(ours)))
+    if min(ours, theirs, len(known) - ours, len(new) - theirs) < MATCH // 2:
+        return None
+    a, b = (
+        each.points[k - MATCH // 2 : k + MATCH // 2] for each, k in ((known, ours), (new, theirs))
+    )
+    overlap, turns = complex(np.vdot(b, a)), known.tuning.alphabet.turns
+    turn = np.exp(2j * np.pi * round(np.angle(overlap) / (2 * np.pi) * turns) / turns)
+    if (overlap / turn).real < 0.7 * np.linalg.norm(a) * np.linalg.norm(b):
+        return None
+    if abs(turn - 1) > 1e-9:
+        factor = np.complex64(turn) if b.dtype.kind == "c" else np.float32(turn.real)
+        new = replace(new, samples=new.samples * factor, points=new.points * factor)
+    course = new.course.copy()
+    course[:, PHASE] += known.at(ours, PHASE) - new.at(theirs, PHASE)
+    new = replace(new, course=course)
+    if direction > 0:
+        return known.cut(0, ours), new.cut(theirs, len(new))
+    return known.cut(ours, len(known)), new.cut(0, theirs)
+
+
+def whole(pieces: list[Piece]) -> tuple[Array, Array]:
+    """The samples and the course of pieces in order."""
+    courses, count = [pieces[0].course[:1]], 0
+    for piece in pieces:
+        courses.append(piece.course[1:].copy())
+        courses[-1][:, SYMBOL] += count
+        count += len(piece)
+    return np.concatenate([piece.samples for piece in pieces]), np.vstack(courses)

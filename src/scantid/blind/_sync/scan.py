@@ -1,0 +1,156 @@
+"""The search of a recording for bursts: windows of several lengths, over what no burst covers yet."""
+
+import bisect
+from collections.abc import Iterator
+from functools import cache, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from scantid._arrays import Array
+from scantid._containers import in_memory
+from scantid._engine import Team
+from scantid.blind._sources import Source
+from scantid.blind._sync.alphabet import Alphabet
+from scantid.blind._sync.bursts import grow, lock
+from scantid.blind._sync.lines import Guess, guesses, rates_for
+from scantid.blind._sync.passes import read
+from scantid.blind._sync.piece import Piece, Tuning
+
+LENGTHS = 1 << 15, 1 << 13, 1 << 17, 1 << 11, 1 << 19, 1 << 21  # of windows, in samples
+SHORTEST_GAP = 400  # samples
+BATCH, MOST_BATCHES = 1 << 17, 8  # samples of windows that are searched together; such at once
+PARTS = 32  # of a window, whose means show whether its own is chance
+PERSISTENCE = 6  # windows in a row that fail to lock, after which ever fewer are tried
+
+
+class Window(NamedTuple):
+    """Some samples' place, their centre and size, and what they may hold."""
+
+    start: int
+    stop: int
+    level: tuple[complex, float]
+    guesses: list[Guess]
+
+
+class Scan:
+    """Its `bursts` come in the order of their finding. `missed` holds clocks that gave no lock."""
+
+    def __init__(self, recording: Array, source: Source, step: float | None, team: Team) -> None:
+        self._recording, self._source, self._step, self._team = recording, source, step, team
+        self._alphabet = cache(partial(Alphabet, source))
+        self._covered = [(0, 0), (len(recording), len(recording))]
+        self._missed: list[Window] = []
+
+    def bursts(self) -> Iterator[list[Piece]]:
+        """The pieces of each."""
+        for length in filter(lambda length: rates_for(length, self._step), LENGTHS):
+            cursor = 0
+            while gap := self._gap(cursor, length):
+                cursor, failures, wait = gap[1], 0, 0
+                for window in self._windows(*gap, length):
+                    failures, wait = (
+                        failures * bool(window.guesses),
+                        wait * bool(window.guesses) - 1,
+                    )
+                    if not window.guesses or wait > 0:
+                        continue
+                    if seed := self._seed(window):
+                        yield self._grown(seed)
+                        cursor = window.start
+                        break
+                    self._missed.append(window)
+                    failures += 1
+                    wait = failures // PERSISTENCE + 1
+
+    def missed(self) -> Window | None:
+        """The clearest clock that gave no lock, in a window that no burst touches."""
+
+        def is_free(window: Window) -> bool:
+            return self._limits(window.start)[1] >= window.stop
+
+        free = filter(is_free, self._missed)
+        return max(free, key=lambda window: window.guesses[0].strength, default=None)
+
+    def _limits(self, time: float) -> tuple[int, int]:
+        """The end of the last burst that starts by some time, and the start of the next."""
+        after = min(bisect.bisect(self._covered, (time, np.inf)), len(self._covered) - 1)
+        if self._covered[after - 1][1] > time:
+            return int(time), int(time)
+        return self._covered[after - 1][1], self._covered[after][0]
+
+    def _gap(self, cursor: int, length: int) -> tuple[int, int] | None:
+        """The next stretch without a burst that suits such windows."""
+        least = SHORTEST_GAP if length == min(LENGTHS) else length // 4
+        for k in range(max(bisect.bisect(self._covered, (cursor, 0)), 1), len(self._covered)):
+            start, stop = max(self._covered[k - 1][1], cursor), self._covered[k][0]
+            if stop - start >= least:
+                return start, stop
+        return None
+
+    def _windows(self, start: int, stop: int, length: int) -> Iterator[Window]:
+        """Half-overlapping ones. The first often holds the burst, so the batches start small."""
+        count = -(-2 * max(stop - start - length, 0) // length) + 1
+        done, each = 0, max(BATCH // length, 1)
+        while done < count:
+            more = min(max(2 * done, 1), each * MOST_BATCHES, count - done)
+            firsts = start + np.arange(done, done + more) * max(stop - start - length, 0) // max(
+                count - 1, 1
+            )
+            batches = np.array_split(firsts, min(max(-(-more // each), 2), more))
+            for found in self._team.map(
+                partial(self._searched, min(length, stop - start), length), batches
+            ):
+                yield from found
+            done += more
+
+    def _searched(self, filled: int, length: int, firsts: Array) -> list[Window]:
+        is_complex = self._recording.dtype.kind == "c"
+        rows, levels = (
+            np.zeros((len(firsts), length), np.complex64 if is_complex else np.float32),
+            [],
+        )
+        for row, first in zip(rows, firsts.tolist(), strict=True):
+            levels.append(_level(self._recording[first : first + filled]))
+            row[:filled] = read(self._recording, first, first + filled, *levels[-1])
+        ramp = np.linspace(
+            0, 1, filled // 32, dtype=np.float32
+        )  # a step would leak into weak cells
+        rows[:, : len(ramp)] *= ramp
+        rows[:, filled - len(ramp) : filled] *= ramp[::-1]
+        found = guesses(rows, self._step, self._source.levels.dtype.kind != "c")
+        return [
+            Window(k, k + filled, *rest)
+            for k, *rest in zip(firsts.tolist(), levels, found, strict=True)
+        ]
+
+    def _seed(self, window: Window) -> Piece | None:
+        for step, carrier, _ in window.guesses:
+            alphabet = self._alphabet(on_carrier=carrier is not None)
+            # The mean of a signal near zero frequency may be that of its alphabet.
+            level = window.level[0] * (not alphabet.shift), window.level[1]
+            tuning = Tuning(alphabet, step, carrier, level, np.ones(1))
+            if seed := lock(self._recording, self._source, tuning, window.start, window.stop):
+                return seed
+        return None
+
+    def _grown(self, seed: Piece) -> list[Piece]:
+        low, high = self._limits(seed.at(len(seed) // 2))
+        pieces = grow(self._recording, seed, (low, high), self._team)
+        span = int(pieces[0].at(0)), int(pieces[-1].at(len(pieces[-1]))) + 1
+        bisect.insort(self._covered, (max(span[0], low), min(span[1], high)))
+        return pieces
+
+
+def _level(samples: Array) -> tuple[complex, float]:
+    """The mean, unless it may be chance; and the largest distance from it of a few samples."""
+    samples = in_memory(samples)
+    few = samples[:: len(samples) // 257 + 1].astype(np.result_type(samples, np.float64))
+    size = float(np.abs(few - few[0]).max() or np.abs(samples - few[0]).max() or 1)
+    parts = (
+        read(samples, 0, len(samples) // PARTS * PARTS, few[0], size)
+        .reshape(PARTS, -1)
+        .mean(axis=1)
+    )
+    mean = (few[0] + size * parts.mean().item()).item()
+    return mean * (abs(mean) / size > 4 * float(parts.std()) / PARTS**0.5), size
