@@ -43,6 +43,7 @@ def ours(recording, step=None):
 @pytest.mark.parametrize(
     "who", ["scantid, told the rate", "scantid, told only the alphabet", *PEERS]
 )
+@pytest.mark.filterwarnings("ignore:Mean of empty slice", "ignore:invalid value")  # OptiCommPy's
 @pytest.mark.parametrize(("n", "most"), [(300_000, 0.25), (5000, 0.6)])
 def test_receive(measure, n, most, who):
     (sent, recording, best), group = link(n), f"receive, 16-QAM, {n:,} symbols"

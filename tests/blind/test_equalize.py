@@ -1,6 +1,8 @@
+import itertools
 import json
 import tracemalloc
 
+import links
 import numpy as np
 import pytest
 from hypothesis import given
@@ -294,3 +296,114 @@ def test_a_standard_test_pattern_is_decided_and_trusted(rng, lags, taps, levels)
     found = blind.equalize(received, PAM, taps=taps)
     assert found.trusted
     assert blind.error_rate(found.symbols, sent, PAM) < 0.001
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        blind.psk(3),
+        blind.psk(8),
+        blind.qam(32),
+        blind.Source([1, 1j, -1 - 1j, 2 - 1j], [0.4, 0.2, 0.2, 0.2]),
+    ],
+)
+def test_any_complex_alphabet(isa, rng, source, tmp_path):
+    sent, received = link(rng, source, noise=0.04)
+    found = blind.equalize(received * (3 - 2j) + 1j, source)
+    assert found.trusted and blind.error_rate(found.symbols[20:-20], sent, source) == 0
+    found.save(tmp_path / "fit.json")
+    assert_array_equal(
+        scantid.load(tmp_path / "fit.json").apply(received * (3 - 2j) + 1j).soft, found.soft
+    )
+
+
+@pytest.mark.parametrize(("source", "noise"), [(blind.psk(8), 0.14), (blind.qam(32), 0.36)])
+def test_a_complex_alphabet_s_expected_error_rate(rng, source, noise):
+    sent, received = link(rng, source, 60_000, noise, [1])
+    found = blind.equalize(received, source)
+    assert found.expected_error_rate == pytest.approx(
+        blind.error_rate(found.symbols, sent, source), rel=0.3
+    )
+
+
+def test_complex_samples_of_a_real_source(rng):
+    sent = rng.choice(PAM.levels, 20_000)
+    received = np.convolve(sent, [0.7j, 1, 0.9 - 0.2j], "same")
+    found = blind.equalize(received + rng.normal(0, 0.1, (20_000, 2)) @ [1, 1j], PAM)
+    assert found.trusted and found.symbols.dtype == float
+    assert blind.error_rate(found.symbols[20:-20], sent, PAM) == 0
+    with pytest.raises(TypeError, match="I and Q"):
+        found.apply(received.real)
+
+
+@pytest.mark.parametrize(("n", "ppm"), [(1_000_000, 20), (40_000, 30), (20_000, 5000)])
+def test_a_clock_that_slips_is_not_trusted(rng, n, ppm):
+    received = links.record(rng, rng.choice([-1.0, 1], n), 2, 25, roll_off=0.4, ppm=ppm)
+    with pytest.warns(scantid.FitWarning, match="use receive"):
+        found = blind.equalize(received, blind.pam(2), samples_per_symbol=2)
+    assert found.expected_error_rate == 0.5
+
+
+@pytest.mark.parametrize("kind", ["ring", "finer", "clipped hiss"])
+def test_a_half_open_eye_must_beat_its_rivals(rng, kind):
+    qpsk = blind.qam(4)
+    received, source = {
+        "ring": (np.exp(2j * np.pi * rng.random(4000)) + rng.normal(0, 0.02, 4000), qpsk),
+        "finer": (link(rng, blind.psk(8), noise=0.03)[1], qpsk),
+        "clipped hiss": (
+            rng.normal(size=10_000).clip(-0.6, 0.6) + rng.normal(0, 0.05, 10_000),
+            blind.pam(2),
+        ),
+    }[kind]
+    with pytest.warns(scantid.FitWarning):
+        found = blind.equalize(received, source)
+    assert found.checks["eye"].passed and not found.checks["shape"].passed
+
+
+@pytest.mark.parametrize("ones", [0.03, 0.15, 0.2113, 0.4])
+def test_a_skewed_source(rng, ones):
+    source = blind.Source([0, 1], [1 - ones, ones])
+    sent, received = link(rng, source, noise=0.03, response=[0, 1, 0.25])
+    found = blind.equalize(received, source)
+    assert found.trusted and blind.error_rate(found.symbols, sent, source) == 0
+
+
+@pytest.mark.parametrize("lags", [(1, 7), (4, 9), (2, 11), (3, 31)])
+@pytest.mark.parametrize("precoded", [False, True])
+def test_any_polynomial_and_precoding_are_trusted(rng, lags, precoded):
+    codes = pattern(lags, np.arange(4))
+    for k in range(1, len(codes) * precoded):
+        codes[k] = (codes[k] - codes[k - 1]) % 4
+    sent = PAM.levels[codes]
+    found = blind.equalize(rng.normal(np.convolve(sent, [0.1, 1, 0.2], "same"), 0.08), PAM)
+    assert found.trusted and blind.error_rate(found.symbols, sent, PAM) == 0
+
+
+def test_line_coded_data_in_a_wide_eye_is_trusted(rng):
+    words = [list(each) for each in itertools.product([-1.0, 1], repeat=6) if not sum(each)]
+    idle = [-1.0, -1, 1, 1, 1, 1, 1, -1, 1, -1, 1, -1, -1, 1, -1, -1, -1, 1, -1, 1]
+    sent = np.append(np.tile(idle, 400), rng.choice(words, 2000))
+    found = blind.equalize(rng.normal(np.convolve(sent, [0.1, 1, 0.3], "same"), 0.05), blind.pam(2))
+    assert found.trusted and blind.error_rate(found.symbols, sent, blind.pam(2)) == 0
+
+
+def test_soft_values_stay_near_the_alphabet_at_a_record_s_ends(rng):
+    received = links.record(rng, rng.choice(PAM.levels, 5000), 8, 200)
+    assert np.abs(blind.equalize(received, PAM, taps=63, samples_per_symbol=8).soft).max() < 5.01
+
+
+@pytest.mark.parametrize("source", [PAM, QAM, blind.psk(8), blind.qam(32)])
+@pytest.mark.parametrize("delay", [0, 9000, -150_000])
+def test_error_rate_finds_any_delay_and_symmetry(rng, source, delay):
+    sent = rng.choice(source.levels, 200_000)
+    decided = -sent[max(-delay, 0) :][:40_000].conj() * (1j if source is not PAM else 1)
+    decided[::100] *= -1
+    assert blind.error_rate(decided, sent[max(delay, 0) :], source) == pytest.approx(0.01, abs=1e-4)
+
+
+def test_cross_qam_and_psk():
+    assert [len(blind.qam(order).levels) for order in (32, 128, 512)] == [32, 128, 512]
+    assert np.abs(blind.qam(32).levels).max() == pytest.approx(abs(5 + 3j))
+    assert_allclose(blind.psk(8).levels ** 8, 1)
+    with pytest.raises(ValueError, match="cross"):
+        blind.qam(8)

@@ -44,7 +44,7 @@ def resample(const float[:, ::1] samples, double phase, double pace, const doubl
     cdef Py_ssize_t first = 0, n, k, d, knot = 0, within = 0, place
     cdef int[ST_TILE] firsts, rows
     cdef float[ST_TILE] values
-    cdef double time, last = count + taps - 0.5
+    cdef double time, last = count + taps
     if taps % WIDEST or not (taps and phases and count and 0 < parts <= out.shape[1] < 3
                              and 0 < total <= (knots.shape[0] - 1) * between and pitch < 1 << 30):
         raise ValueError("the table, the knots or the output do not fit")
@@ -164,6 +164,35 @@ def ring_path(float[:, ::1] scores, const float[::1] costs, double[::1] path):
                     best, top = move, score
             state += best
             path[t] = state
+    free(spare)
+
+
+def slip_margins(const float[:, ::1] forward, float[:, ::1] backward, const float[:, ::1] scores,
+                 const float[::1] costs, const double[::1] path, double[::1] margins):
+    """How far the best path beats the best one through the far side of the ring, at each step.
+
+    `forward` is what `ring_path` left of the `scores`. `backward` has them last step first, and is
+    overwritten.
+    """
+    cdef Py_ssize_t steps = scores.shape[0], states = scores.shape[1], reach = costs.shape[0] - 1
+    cdef Py_ssize_t t, here, there, eighths
+    cdef float rival
+    if states % WIDEST or states & (states - 1) or not (
+            0 <= reach < states == forward.shape[1] == backward.shape[1]
+            and 0 < steps == forward.shape[0] == backward.shape[0] == path.shape[0] == margins.shape[0]):
+        raise ValueError("expected a power of 2 of states, and a place for each step")
+    cdef float *spare = <float *>malloc(3 * states * sizeof(float))
+    if spare == NULL:
+        raise MemoryError
+    with nogil:
+        kernels().ring_viterbi(&backward[0, 0], &costs[0], reach, states, steps, spare)
+        for t in range(steps):
+            here = <Py_ssize_t>path[t] & (states - 1)
+            rival = -1e30
+            for eighths in range(3, 6):
+                there = (here + eighths * states // 8) & (states - 1)
+                rival = max(rival, forward[t, there] + backward[steps - 1 - t, there] - scores[t, there])
+            margins[t] = forward[t, here] + backward[steps - 1 - t, here] - scores[t, here] - rival
     free(spare)
 
 

@@ -67,7 +67,7 @@ def plot_reception(
     bursts: list[tuple[Array, Array, Floats, bool]],
     rate: float | None,
 ) -> Figure:
-    """The spectrogram; and each burst's soft values, symbols and course, in orange if not trusted."""
+    """The spectrogram, and each burst's soft values, symbols and course: orange if not trusted."""
     time, unit = ("sample", "cycles a sample") if rate is None else ("time (s)", "Hz")
     rate, is_complex = rate or 1, any(np.iscomplexobj(soft) for soft, *_ in bursts)
     figure, (spectra, *rest) = panels(
@@ -104,9 +104,9 @@ def plot_reception(
         x, y = (
             (shown.real, shown.imag)
             if is_complex
-            else (np.linspace(*times[[0, -1]], len(shown)), shown)
+            else (np.linspace(times[0], times[-1], len(shown)), shown)
         )
-        rest[0].scatter(x, y, **DOTS | {"c": colour})
+        rest[0].scatter(x, y, **DOTS).set_color(colour)
         for axes, values in zip(rest[1:], course.T[1:], strict=True):
             axes.plot(times, values, color=colour, linewidth=1)
             axes.set_xlim(extent[:2])

@@ -1,6 +1,7 @@
 """`receive`."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,16 +13,21 @@ from scantid._errors import option
 from scantid.blind._decisions import preview
 from scantid.blind._equalizer.filter import Equalizer
 from scantid.blind._equalizer.fitting import blank_equalizer, checked_taps, decide, fit_equalizer
+from scantid.blind._equalizer.passes import EqualizerPass
 from scantid.blind._equalizer.rails import Rails
 from scantid.blind._reception import Burst, Reception, spectrogram
 from scantid.blind._sources import Source
-from scantid.blind._sync.bursts import whole
+from scantid.blind._sync.bursts import sent_span, whole
+from scantid.blind._sync.clock import Clock
 from scantid.blind._sync.lines import FEWEST_SYMBOLS
+from scantid.blind._sync.passes import BLOCK
 from scantid.blind._sync.piece import PHASE, SYMBOL, TIME, Piece
 from scantid.blind._sync.scan import Scan
 
 MOST_STEP = 4096
 PER_COEFFICIENT = 12  # symbols, below which a burst gets a shorter filter
+MOST_PHASE_STEP = 0.07  # of the angle after which the alphabet repeats
+MOST_OFF_CENTRE, CENTRED = 0.35, 32_768  # of the distance between two aliases; samples that show it
 MOST_COURSE = 2048  # rows
 
 
@@ -96,8 +102,8 @@ def receive(
         )
     if len(signal) < (least := math.ceil(FEWEST_SYMBOLS * (step or 2))):
         raise ValueError(
-            f"recording has {len(signal):,} samples, too few: a burst needs {FEWEST_SYMBOLS} symbols, "
-            f"which take at least {least:,}."
+            f"recording has {len(signal):,} samples, too few: a burst needs {FEWEST_SYMBOLS} "
+            f"symbols, which take at least {least:,}."
         )
     check_finite(signal, "recording")
     with Team(workers, progress) as team, serial_blas():
@@ -112,17 +118,17 @@ def _burst(
     pieces: list[Piece], signal: Array, source: Source, taps: int, bent: int, team: Team
 ) -> Burst:
     """Equalise the pieces as one record, from the filter that tracked them."""
-    (samples, course), tuning = whole(pieces), max(pieces, key=len).tuning
+    burst = whole(pieces)
     pieces.clear()
-    taps = min(
-        taps,
-        max(len(samples) // 2 // (PER_COEFFICIENT * (1 + (tuning.carrier is not None))) - 1, 3),
-    )
+    samples, span, parts = burst.samples, sent_span(burst), 1 + (burst.tuning.carrier is not None)
+    taps = min(taps, max(len(burst) // (PER_COEFFICIENT * parts) - 1, 3))
     blank = blank_equalizer(samples, source, taps, min(bent, taps), 2)
-    passes, length = fit_equalizer(blank, samples, team, _as_weights(tuning.taps, blank))
-    found, spans = decide(passes, length), course[-1] - course[0]
+    passes, length = fit_equalizer(blank, samples, team, _as_weights(burst.tuning.taps, blank))
+    found = decide(EqualizerPass(passes.equalizer, samples, team, span=span), length)
+    course = burst.cut(span.start, span.stop).course
+    spans = course[-1] - course[0]
     # On a carrier, the noise across a real alphabet counts too.
-    noise = passes.equalizer.variances.mean() * len(blank.centre) / passes.rails.count
+    noise = passes.equalizer.variances.mean() * parts / passes.rails.count
     return Burst(
         found.symbols,
         found.soft,
@@ -134,8 +140,25 @@ def _burst(
         carrier=float(spans[PHASE] / spans[TIME]),
         snr_db=-10 * math.log10(noise),
         course=_wander(course),
-        checks={check.name: check for check in found.checks},
+        checks={check.name: check for check in [*found.checks, *_of_carrier(burst)]},
     )
+
+
+def _of_carrier(burst: Piece) -> Iterator[Check]:
+    """The two ways in which a carrier can be wrong under a perfect constellation."""
+    alphabet, spread = burst.tuning.alphabet, burst.tuning.spread
+    if spread is None:
+        return
+    share, angle = spread / alphabet.states, 360 / alphabet.turns
+    finding = f"The carrier's phase moves by about {share * angle:.1f} degrees in {BLOCK} symbols."
+    remedy = f"It may have slipped by {angle:.0f} unseen, so decode the symbols differentially."
+    yield judge("phase", share < MOST_PHASE_STEP, finding, remedy)
+    centre = Clock(burst.samples[:CENTRED], burst.tuning.edge_weights).centre()
+    finding = f"The carrier lies {abs(centre):.3f} cycles a symbol from the middle of the band."
+    remedy = (
+        f"Another would fit as well, with each symbol turned {angle:.0f} degrees from the last."
+    )
+    yield judge("carrier", abs(centre) * alphabet.turns < MOST_OFF_CENTRE, finding, remedy)
 
 
 def _as_weights(taps: Array, blank: Equalizer) -> Floats:
@@ -167,8 +190,8 @@ def _lock(bursts: tuple[Burst, ...], scan: Scan, step: float | None) -> Check:
         remedy += f" If {option('samples_per_symbol')} may be over 2% off, leave it out."
     if window := scan.missed():
         finding += (
-            f" Samples {window.start:,} to {window.stop:,} hold a clock of {window.guesses[0].step:.4g} "
-            "samples a symbol that gave no lock."
+            f" Samples {window.start:,} to {window.stop:,} hold a clock of "
+            f"{window.guesses[0].step:.4g} samples a symbol that gave no lock."
         )
         remedy = "Check the alphabet; or the signal may be too weak, or its echoes too strong."
     return judge("lock", bursts, finding, remedy)

@@ -65,7 +65,7 @@ class Source:
         return same_levels and np.allclose(chances[order], chances[mirrored])
 
     def _mapped(self, turn: complex, *, reflect: bool = False) -> Integers | None:
-        """Where each level goes as the alphabet turns about its mean, if it stays the same source."""
+        """Where each level goes in a turn about the mean, if the source stays the same."""
         offsets = self.levels - self.probabilities @ self.levels
         moved = turn * (offsets.conj() if reflect else offsets)
         places: Integers = np.abs(moved[:, None] - offsets).argmin(axis=1)

@@ -79,19 +79,20 @@ def check_lock(passes: EqualizerPass, found: Outputs, advice: str = "") -> Itera
 def _independence(
     rails: Rails, symbols: Floats, reach: int, is_pattern: bool, is_wide: bool
 ) -> Check:
-    """Coded data correlate. In a wide eye that is suspect only where a filter could have made it."""
+    """Coded data correlate. In a wide eye, that is suspect only if a filter could make it."""
     joined = symbols.reshape(len(symbols), -1) - _means(rails)
     products = _correlations(joined, reach, with_magnitudes=rails.dimensions == 1)
     if rails.dimensions == 2:  # the two parts of a point may well depend on each other
         products[..., 0] = 0
     largest = float(products.max())
     most = 0.95 if is_pattern else max(0.06 + 4 / np.sqrt(joined.shape[1]), MOST_CODED * is_wide)
+    changes, own = np.diff(joined) != 0, np.eye(len(joined), dtype=bool)
+    is_oversampled = np.mean(changes[:, 1:] & changes[:, :-1]) < 0.4 * changes.mean() ** 2
     passed = largest <= most
     if is_wide and not passed and len(rails.points) == 2:
-        changes, own = np.diff(joined) != 0, np.eye(len(joined), dtype=bool)
-        is_oversampled = np.mean(changes[:, 1:] & changes[:, :-1]) < 0.05 * changes.mean() ** 2
         is_tone = products[..., :5].max() > 0.6
-        passed = not (is_oversampled or is_tone) and products[0, ~own].max(initial=0) <= most
+        passed = not is_tone and products[0, ~own].max(initial=0) <= most
+    passed &= not is_oversampled
     finding = f"The decisions' correlation reaches {largest:.2f}."
     remedy = "A tone, coded data in a narrow eye, too many symbols or the wrong alphabet does this."
     return judge("independence", passed, finding, remedy)

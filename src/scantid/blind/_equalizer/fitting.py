@@ -56,7 +56,7 @@ def blank_equalizer(signal: Array, source: Source, taps: int, bent: int, step: i
 def fit_equalizer(
     blank: Equalizer, signal: Array, team: Team, start: Floats | None = None
 ) -> tuple[EqualizerPass, Check]:
-    """The pass of a filter found blind, or from weights that `start` it; and its check of length."""
+    """The pass of a filter found blind or from some `start`, and its check of length."""
     symbols, features = len(signal) // blank.samples_per_symbol, blank._features
     enough = max(8192, 60 * features, 1000 * len(Rails.of(blank.source).shares))
     inversion = Inversion(part := EqualizerPass(blank, signal, team, enough))
@@ -65,7 +65,8 @@ def fit_equalizer(
     )
     if part.count < 0.9 * symbols:
         whole = EqualizerPass(blank, signal, team, symbols)
-        filters = inversion.finish(whole, filters, 12, 0.003)[0]
+        by_chance = filters.size / part.count / 2  # what a part's filter lacks, and one step mends
+        filters = inversion.finish(whole, filters, 12, 0.003 + by_chance)[0]
     gains, variances = frozen(filters[:, -2:].T.copy())
     found = replace(blank, weights=frozen(filters[:, :-2].copy()), gains=gains, variances=variances)
     finding = f"There are {symbols / features:,.1f} symbols for each coefficient."

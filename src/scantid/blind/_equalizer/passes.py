@@ -31,10 +31,15 @@ class Outputs(NamedTuple):
 
 
 class EqualizerPass:
-    """All symbols of a signal or, with `count`, about that many whose samples all lie in it."""
+    """A signal's symbols: all, a `span` of them, or about a `count` whose samples all lie in it."""
 
     def __init__(
-        self, equalizer: Equalizer, signal: Array, team: Team, count: int | None = None
+        self,
+        equalizer: Equalizer,
+        signal: Array,
+        team: Team,
+        count: int | None = None,
+        span: range | None = None,
     ) -> None:
         self.equalizer, self.signal, self.features = equalizer, signal, equalizer._features
         self.rails, step = Rails.of(equalizer.source), equalizer.samples_per_symbol
@@ -43,6 +48,7 @@ class EqualizerPass:
         n, reach = len(signal) // step, equalizer.taps // (2 * step) + 1
         phases = [signal[phase[0] % step :: step][:n] for phase in equalizer._phases]
         start, stop = (0, n) if count is None else (reach, n - reach)
+        start, stop = (span.start, span.stop) if span else (start, stop)
         runs = batches(start, stop, -(-(stop - start) // STRETCHES))
         self._rows = Rows(Record(phases, equalizer._open, reach, reach), team, runs)
         if count is not None and 2 * count <= stop - start:

@@ -16,7 +16,7 @@ MOST_LEVELS = 256
 
 @dataclass(frozen=True, eq=False)
 class Rails:
-    """`count` rails. Each has the levels of a real `source`, or both share those of a complex one."""
+    """`count` rails. Each has the levels of a real `source`, or both share a complex one."""
 
     source: Source
     count: int
@@ -46,12 +46,13 @@ class Rails:
     @cached_property
     def dimensions(self) -> int:
         """How many rails are decided together."""
-        return 1 + (self.source.levels.dtype.kind == "c")
+        return 2 if self.source.levels.dtype.kind == "c" else 1
 
     @cached_property
     def mean(self) -> complex:
         """That of the source."""
-        return (self.source.probabilities @ self.source.levels).item()  # type: ignore[no-any-return]
+        mean: complex = (self.source.probabilities @ self.source.levels).item()
+        return mean
 
     @cached_property
     def scale(self) -> float:

@@ -19,7 +19,8 @@ SMOOTH += [(edges, piled) for edges in (0.005, 0.015, 0.035, 0.07) for piled in 
 def advantage(rails: Rails, outputs: Array, variance: float) -> float:
     """How much better the alphabet explains standardised outputs than any rival, in nats each.
 
-    A smooth density stands for hiss, clipped or not, or a finer alphabet, and a ring for a carrier that spins.
+    A smooth density stands for hiss, clipped or not, or for a finer alphabet. A ring stands for a
+    carrier that spins.
     """
     bound = 2 + np.abs(rails.points).max()
     outputs = outputs[np.abs(outputs) < bound * rails.count]
@@ -67,7 +68,7 @@ def _ring(radii: Floats) -> float:
 def beat(squares: Floats) -> tuple[float, float]:
     """The strongest steady swing of squared residuals, a row for each stretch, and its period.
 
-    A clock that slips or a carrier that spins closes the eye in turn. What noise gives is taken off.
+    A clock that slips or a carrier that spins closes the eye in turn. Chance is taken off.
     """
     from scipy import fft
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from scantid._arrays import Floats, Integers
+from scantid._arrays import Array, Floats, Integers
 from scantid._checks import all_pass
 from scantid._kernels.equalizer import HEAD_SIZE
 from scantid._linalg import definite
@@ -155,7 +155,7 @@ class Inversion:
         With two `parts` the filter is complex, and the criterion blind to its phase.
         """
         cov, means, half = self._cov[np.ix_(used, used)], self._means[used], len(used) // 2
-        turns = [np.eye(len(used))]  # from w to the weights of each part
+        turns: list[Array] = [np.eye(len(used))]  # from w to the weights of each part
         if parts == 2:
             turns.append(np.kron([[0, -1], [1, 0]], np.eye(half)))
             cov = (cov + turns[1].T @ cov @ turns[1]) / 2

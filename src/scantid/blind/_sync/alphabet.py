@@ -6,20 +6,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scantid._arrays import Array, Floats
+from scantid._arrays import Array
 from scantid.blind._equalizer.rails import Rails
 from scantid.blind._equalizer.rivals import advantage
 from scantid.blind._sources import Source
-from scantid.blind._sync.passes import block_sums
+from scantid.blind._sync.passes import BLOCK, block_sums
 from scantid.blind._sync.smoothing import moving_mean
 
 HALF_SPACING = 2.6  # in standard deviations of that noise, which gives about 1% of errors
-WORST = -4.0  # the log-likelihood ratio of one symbol, so that an impulse does not end a lock
+WORST = -4.0  # the log-likelihood ratio of one symbol, so that an impulse counts for little
 RINGS = 4  # in each standard deviation
 
 
 class Line(NamedTuple):
-    """The `harmonic` of the angle that shows a carrier best, each ring's weight, and a symbol's SNR."""
+    """The angle's harmonic that shows a carrier best, each ring's weight, and a symbol's SNR."""
 
     harmonic: int
     weights: Array
@@ -47,19 +47,22 @@ class Alphabet:
         means, heights = self.rails.weigh(outputs - self.shift, self.deviation**2)
         return means + self.shift, heights
 
-    def evidence(self, outputs: Array, heights: Array) -> Floats:
-        """Each block's log-likelihood ratio against normal noise of the outputs' own power.
+    def evidence(self, outputs: Array, heights: Array) -> Array:
+        """Each symbol's log-likelihood ratio against normal noise of the outputs' own power.
 
         A real alphabet is judged along its axis alone, since real noise would lie along one too.
+        At baseband the noise has its own mean, or a baseline could make a level of silence.
         """
         if self.on_carrier and self.rails.count == 1:
             variance, across, outputs = self.deviation**2, outputs.imag, outputs.real
             heights = heights + (across * across / variance + math.log(2 * math.pi * variance)) / 2
+        if not self.on_carrier:
+            outputs = outputs - moving_mean(block_sums(outputs), 2).repeat(BLOCK) / BLOCK
         squares, half = np.abs(outputs) ** 2, self.rails.count / 2
-        powers = (moving_mean(block_sums(squares), 2) + 1e-20).astype(np.float32)[:, None]
-        powers /= len(outputs) // len(powers)
+        powers = moving_mean(block_sums(squares), 2)[:, None] / BLOCK
+        powers = np.maximum(powers, self.rails.count * self.deviation**2)
         noise = half * (np.log(np.pi / half * powers) + squares.reshape(len(powers), -1) / powers)
-        return block_sums(np.maximum(heights + noise.ravel(), WORST)).astype(float)
+        return np.asarray(np.maximum(heights + noise.ravel(), WORST))
 
     def beats_rivals(self, outputs: Array) -> bool:
         """Whether it explains steady outputs better than hiss, a ring or a finer alphabet would."""

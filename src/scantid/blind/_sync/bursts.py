@@ -1,4 +1,4 @@
-"""From a guess to a whole burst: a lock on a short stretch, and then pieces joined to either end."""
+"""From a guess to a whole burst: a lock on a short stretch, then pieces joined to either end."""
 
 import math
 from collections.abc import Iterator
@@ -13,24 +13,18 @@ from scantid.blind._equalizer.passes import EqualizerPass
 from scantid.blind._equalizer.search import Inversion
 from scantid.blind._sources import Source
 from scantid.blind._sync.clock import FRAME
-from scantid.blind._sync.passes import MOST_FILTER_TAPS, filtered
-from scantid.blind._sync.piece import (
-    PER_TAP,
-    PHASE,
-    SHORTEST,
-    SYMBOL,
-    Piece,
-    Tuning,
-    on_clock,
-    track,
-)
+from scantid.blind._sync.passes import BLOCK, MOST_FILTER_TAPS, Level, filtered, phasors
+from scantid.blind._sync.piece import PER_TAP, PHASE, SYMBOL, Piece, Tuning
 from scantid.blind._sync.smoothing import best_anchor, stretch
+from scantid.blind._sync.tracking import SHORTEST, on_clock, track
 
 SEED = 4096  # symbols that a lock starts from
-ROUNDS = 6
+ROUNDS, MOST_REPEATS = 6, 32
 LEAST_EVIDENCE = 60.0  # nats, beyond what the filter's taps gain by chance
+OFF_CENTRE = 0.03  # turns a symbol, from which a guess of the carrier is mended
 OVERLAP = 192  # symbols that two pieces share
-LEAST_REACH, LONGEST, MOST_PIECES = 512, 16_384, 16  # symbols beyond an end; in a piece; at once
+LEAST_REACH, LONGEST, MOST_PIECES = 512, 65_536, 8  # symbols beyond an end; in a piece; at once
+SPARE = 1  # symbols kept beyond those that surely were sent
 MATCH = 48  # symbols that must agree where two pieces join
 
 
@@ -38,7 +32,12 @@ def lock(
     recording: Array, source: Source, tuning: Tuning, start: float, stop: float
 ) -> Piece | None:
     """A piece of some window that locks, from a tuning that has no filter yet."""
-    samples, _, clock = on_clock(recording, tuning, start, stop)
+    samples, _times, clock = on_clock(recording, tuning, start, stop)
+    for _ in range(ROUNDS):
+        if tuning.carrier is None or abs(centre := clock.centre()) < OFF_CENTRE:
+            break
+        tuning = replace(tuning, carrier=tuning.carrier + centre / tuning.step)
+        samples, _times, clock = on_clock(recording, tuning, start, stop)
     evidence = clock.coherence - 0.35 * np.quantile(clock.coherence, 0.9)
     middle = best_anchor(evidence)
     frames = stretch(evidence, middle, math.inf)
@@ -52,7 +51,8 @@ def lock(
         size := float(np.sqrt(np.vdot(samples, samples).real / len(samples)))
     ):
         return None
-    tuning = replace(tuning, level=(tuning.level[0], tuning.level[1] * size))
+    mean, unit, limit = tuning.level
+    tuning = replace(tuning, level=Level(mean, unit * size, limit / size))
     span = start + first * tuning.step, start + last * tuning.step
     for taps in _first_filters(samples / size, source, tuning):
         if found := _settled(recording, replace(tuning, taps=taps), *span):
@@ -102,11 +102,33 @@ def _settled(recording: Array, tuning: Tuning, start: float, stop: float) -> Pie
     return best if tuning.alphabet.beats_rivals(filtered(best.samples, best.tuning.taps)) else None
 
 
+def fundamental(piece: Piece) -> tuple[float, float | None] | None:
+    """The true step and carrier, if each symbol was taken several times at a harmonic of the clock.
+
+    The carrier may then be an alias, under which a symbol turns from one time to the next.
+    """
+    points, tuning = piece.points, piece.tuning
+    turns, alias = tuning.alphabet.turns, 0.0
+    if tuning.carrier is not None:
+        alias = round(np.angle(np.vdot(points[:-1], points[1:])) / (2 * np.pi) * turns) / turns
+        points = points * phasors(-alias * np.arange(len(points)))
+    (changes,) = (np.abs(np.diff(points)) > tuning.alphabet.rails.spacing / 2).nonzero()
+    for k in range(min(MOST_REPEATS, len(changes) // 8), 1, -1):
+        # Where a symbol's edge is slow, two neighbouring times share its changes.
+        counts = np.bincount(changes % k, minlength=k)
+        if (counts + np.roll(counts, 1) * (k > 3)).max() > 0.9 * len(changes):
+            return (
+                k * tuning.step,
+                None if tuning.carrier is None else tuning.carrier + alias / tuning.step,
+            )
+    return None
+
+
 def grow(recording: Array, seed: Piece, limits: tuple[float, float], team: Team) -> list[Piece]:
     """The pieces of the whole burst within the `limits`, in order, on one clock and one phase."""
     pieces = [seed]
     for direction in (-1, 1):
-        limit, reach = limits[direction > 0], 2 * len(seed)
+        limit, reach = limits[direction > 0], 4 * len(seed)
         while True:
             before, end = sum(map(len, pieces)), pieces[-1]
             edge = len(end) * (direction > 0)
@@ -117,9 +139,9 @@ def grow(recording: Array, seed: Piece, limits: tuple[float, float], team: Team)
             if room <= 16 or (gained < FRAME and min(reach, room) <= LEAST_REACH):
                 break
             reach = (
-                min(8 * (before + gained), LONGEST * MOST_PIECES)
+                min(8 * reach, LONGEST * MOST_PIECES)
                 if gained > 0.8 * reach
-                else LEAST_REACH
+                else max(gained, LEAST_REACH)
             )
         pieces.reverse()
     return pieces[::-1]
@@ -154,7 +176,7 @@ def _extend(
 
 
 def _joined(known: Piece, new: Piece, direction: int) -> tuple[Piece, Piece] | None:
-    """Both cut where they meet, with the new one turned to agree; if they do, and it adds anything."""
+    """Both, cut where they meet, with the new one turned to agree; if it does, and adds to it."""
     early, late = (known, new)[::direction]
     shared = max(early.at(0), late.at(0)), min(early.at(len(early)), late.at(len(late)))
     if (
@@ -184,11 +206,28 @@ def _joined(known: Piece, new: Piece, direction: int) -> tuple[Piece, Piece] | N
     return known.cut(ours, len(known)), new.cut(0, theirs)
 
 
-def whole(pieces: list[Piece]) -> tuple[Array, Array]:
-    """The samples and the course of pieces in order."""
+def whole(pieces: list[Piece]) -> Piece:
+    """Pieces in order, as one with no points, and with the tuning of the longest."""
     courses, count = [pieces[0].course[:1]], 0
     for piece in pieces:
         courses.append(piece.course[1:].copy())
         courses[-1][:, SYMBOL] += count
         count += len(piece)
-    return np.concatenate([piece.samples for piece in pieces]), np.vstack(courses)
+    samples = np.concatenate([piece.samples for piece in pieces])
+    return replace(
+        max(pieces, key=len), samples=samples, points=samples[:0], course=np.vstack(courses)
+    )
+
+
+def sent_span(burst: Piece) -> range:
+    """Its symbols, less those at either end that hold only noise."""
+    alphabet, reach = burst.tuning.alphabet, min(FRAME, len(burst) // (2 * BLOCK) * BLOCK)
+
+    def noise(samples: Array, direction: int) -> int:
+        outputs = filtered(samples, burst.tuning.taps)
+        evidence = alphabet.evidence(outputs, alphabet.weigh(outputs)[1])[::direction]
+        return max(int(np.append(0, evidence[: reach // 2].cumsum()).argmin()) - SPARE, 0)
+
+    return range(
+        noise(burst.samples[: 2 * reach], 1), len(burst) - noise(burst.samples[-2 * reach :], -1)
+    )

@@ -5,22 +5,26 @@ import math
 
 import numpy as np
 
-from scantid._arrays import Array, Floats, frozen
+from scantid._arrays import Array, frozen
 from scantid._kernels import sync as kernel
 from scantid.blind._sync.alphabet import Alphabet
 from scantid.blind._sync.passes import BLOCK, parts_of, phasors
-from scantid.blind._sync.smoothing import smooth
+from scantid.blind._sync.smoothing import at_edges, moving_mean
+from scantid.blind._sync.tones import best_path, ridge
 
 FRAME_SNR = 30  # of the line, in each frame of the spectrogram
-RIDGE_COSTS = np.array([0, 1, 3, 5.5, 8, 10, 12, 14, 16], np.float32)  # of a move by so many bins
-SPREADS = 0.4, 0.8, 1.6, 3.2  # of the phase's step from block to block, in states
+JUMP, PER_STATE = 4.0, 0.7  # the cost of a sudden step, as when the frequency jumps
+SPREADS = 0.4, 0.8, 1.6, 2.5, 4.0, 6.0  # of the phase's step from block to block, in states
+STIFFNESS = 24  # blocks to either side: a frequency that turned faster could hide a slip
+LEAP = 64.0  # the nats by which no leap at all beats a whole turn of the ring
 MOST_TRIED = 256  # blocks that choose among those
 
 
 class Carrier:
-    """`phases` in turns at the edges of the blocks, and `frequencies` within them in turns a symbol.
+    """`phases` in turns at the blocks' edges, and `frequencies` within them in turns a symbol.
 
-    Without a `spread`, it takes the likeliest.
+    `margins` are the nats by which each block's phase beats a slip. Without a `spread`, it takes
+    the likeliest.
     """
 
     def __init__(self, outputs: Array, alphabet: Alphabet, spread: float | None) -> None:
@@ -29,45 +33,28 @@ class Carrier:
             parts_of(outputs), alphabet.per_radius, len(alphabet.table) - 1, _arcs(), rings, angles
         )
         harmonic, weights, snr = alphabet.line
-        self.frequencies = _ridge(weights.take(rings) * phasors(harmonic * angles), snr) / harmonic
+        length = 1 << min(
+            max(round(math.log2(FRAME_SNR / snr)), 5), 10, len(outputs).bit_length() - 1
+        )
+        middles = BLOCK * (np.arange(len(outputs) // BLOCK) + 0.5)
+        line = ridge(weights.take(rings) * phasors(harmonic * angles), length, middles)
+        self.frequencies = moving_mean(line, STIFFNESS) / harmonic
         rough = BLOCK * np.append(0, self.frequencies.cumsum())
 
         per_turn = alphabet.states * alphabet.turns
         scores = np.empty((len(self.frequencies), alphabet.states), np.float32)
         kernel.phase_scores(rings, angles, rough, alphabet.table, per_turn, scores)
         self.spread = _likeliest(scores) if spread is None else spread
-        costs = np.arange(math.ceil(3 * self.spread) + 1) ** 2 / (2 * self.spread**2)
-        self.phases = rough + at_edges(_path(scores, costs) / per_turn)
-
-
-def at_edges(middles: Floats) -> Floats:
-    """A course at the edges of blocks, from its values at their middles."""
-    edges = np.empty(len(middles) + 1)
-    edges[1:-1], edges[0], edges[-1] = (middles[1:] + middles[:-1]) / 2, middles[0], middles[-1]
-    return edges
-
-
-def _ridge(tone: Array, snr: float) -> Floats:
-    """The frequency of a noisy tone in each block."""
-    from scipy import fft
-
-    length = 1 << min(max(round(math.log2(FRAME_SNR / snr)), 5), 10, len(tone).bit_length() - 1)
-    frames = tone[: len(tone) // length * length].reshape(-1, length)
-    powers = np.abs(fft.fft(frames, 2 * length))
-    powers *= powers / (np.vecdot(frames, frames).real[:, None] + np.float32(1e-30))
-    path = _path(powers.copy(), RIDGE_COSTS)
-    near = (path.astype(np.intp)[:, None] + (-1, 0, 1)) % (2 * length)
-    below, top, above = np.sqrt(np.take_along_axis(powers, near, axis=1)).T
-    path += ((above - below) / np.maximum(4 * top - 2 * (above + below), 1e-9)).clip(-0.5, 0.5)
-    path = smooth(path) / (2 * length)
-    middles = BLOCK * (np.arange(len(tone) // BLOCK) + 0.5) / length - 0.5
-    return np.interp(middles, np.arange(len(path)), path - round(float(np.median(path))))
-
-
-def _path(scores: Array, costs: Array) -> Floats:
-    path = np.empty(len(scores))
-    kernel.ring_path(scores, costs.astype(np.float32), path)
-    return path
+        moves = np.arange(max(math.ceil(3 * self.spread), 8) + 1)
+        costs = np.minimum(moves**2 / (2 * self.spread**2), JUMP + PER_STATE * moves)
+        forward, self.margins = scores.copy(), np.empty(len(scores))
+        path = best_path(forward, costs)
+        backward = scores[::-1].copy()
+        kernel.slip_margins(forward, backward, scores, costs.astype(np.float32), path, self.margins)
+        # A leap of nearly half the ring may as well have gone the other way round.
+        leaps = np.abs(path[2:] - path[:-2]) / alphabet.states
+        np.minimum(self.margins[1:-1], LEAP * (1 - 2 * leaps), out=self.margins[1:-1])
+        self.phases = rough + at_edges(path / per_turn)
 
 
 def _likeliest(scores: Array) -> float:

@@ -4,7 +4,8 @@ import numpy as np
 
 from scantid._arrays import Array, Floats
 from scantid.blind._sync.passes import KNOT
-from scantid.blind._sync.smoothing import follow, moving_mean
+from scantid.blind._sync.smoothing import moving_mean
+from scantid.blind._sync.tones import follow
 
 FRAME = 64  # symbols
 UPPER = slice(FRAME // 4, 3 * FRAME // 4 + 1)  # bins of a frame, round half the symbol rate
@@ -33,7 +34,17 @@ class Clock:
             _learnt(spectra / np.sqrt(powers), products / powers) if weights is None else weights
         )
         phase, self.coherence = follow(products @ self.weights.astype(np.complex64) / powers[:, 0])
-        self.offsets = -phase
+        self.offsets, self._spectra, self._powers = -phase, spectra, powers
+
+    def centre(self) -> float:
+        """How far the middle of the two edges lies from the carrier, in turns a symbol."""
+        products = self._spectra[:, :FRAME] * self._spectra[:, FRAME:].conj() / self._powers
+        beats = np.abs(np.exp(2j * np.pi * self.offsets) @ products) ** 2
+        beats -= np.vecdot(products.T, products.T).real
+        weights = np.maximum(beats - 0.2 * beats.max(), 0)
+        return float(np.angle(-weights @ np.exp(2j * np.pi * np.arange(FRAME) / FRAME))) / (
+            2 * np.pi
+        )
 
     def times(self, count: float) -> Floats:
         """The time of every knot of the symbols within a `count` of nominal ones, in those."""
@@ -48,7 +59,9 @@ class Clock:
         )
         numbers = np.maximum.accumulate(middles - offsets)
         first, last = np.interp([0, count], middles, numbers)
-        return np.interp(np.arange(np.ceil(first), last + KNOT, KNOT // 2), numbers, middles)
+        return np.asarray(
+            np.interp(np.arange(np.ceil(first), last + KNOT, KNOT // 2), numbers, middles)
+        )
 
 
 def _learnt(spectra: Array, products: Array) -> Floats:

@@ -16,15 +16,20 @@ FEWEST_SYMBOLS, MOST_SYMBOLS = 250, 20_000  # in a window
 PER_RATE, PER_BAND = 16, 28  # cells of the spectrum, for the rate that is tried and for its band
 SPREAD, STATED_SPREAD = 1.25, 1.025  # the factor on either side of that rate
 DIM = 0.15  # of the band's strongest cells, above its noise: a weaker one is not whitened
+LIKELY_HARMONIC, SURELY_HARMONIC = 0.58, 0.8  # of the focus
 BAR = 14.0  # a line's power over the noise's, beyond the log of the number of lines
 
 
 class Guess(NamedTuple):
-    """Samples a symbol; the carrier in cycles a sample, or None at baseband; the line's strength."""
+    """Samples a symbol; the carrier in cycles a sample, or None at baseband; the line's strength.
+
+    `focus` is the share of the band's power in its middle third, which is large at a harmonic.
+    """
 
     step: float
     carrier: float | None
     strength: float
+    focus: float
 
 
 def rates_for(length: int, step: float | None) -> list[tuple[int, range]]:
@@ -63,12 +68,16 @@ def guesses(windows: Array, step: float | None, may_be_baseband: bool) -> list[l
                 spectra, cells, heights, cell, lines, 1 + at_baseband
             ):
                 carrier = None
+                if at_baseband and not _is_low_pass(powers[row], line):
+                    continue
                 if not at_baseband:
                     middle = _middle(band, heights[row].repeat(cell), line) + cells[row, 0] * cell
                     if is_real and not _is_band_pass(powers[row], middle, line):
                         continue
-                    carrier = (middle / length + 0.5) % 1 - 0.5
-                found[row].append(Guess(length / line, carrier, strength))
+                    carrier = float(middle / length + 0.5) % 1 - 0.5
+                found[row].append(
+                    Guess(length / line, carrier, strength, _focus(heights[row], line / cell))
+                )
     return [_ranked(each) for each in found]
 
 
@@ -134,18 +143,35 @@ def _middle(band: Array, levels: Floats, line: int) -> float:
     return float(weights @ starts / weights.sum()) + (width + line) / 2
 
 
+def _focus(heights: Floats, rate: float) -> float:
+    """The most power in a third of the `rate`, which is in cells, over the whole band's."""
+    above = heights - np.sort(heights)[2]
+    return float(np.convolve(above, np.ones(round(rate / 3))).max() / (above.sum() or 1))
+
+
 def _is_band_pass(powers: Floats, middle: float, line: int) -> bool:
-    """Whether a real signal is weaker below a band than in it. `powers` are summed over the bins."""
+    """Whether a real signal is weaker below a band than in it. `powers` is a cumulative sum."""
     edge, low, high = (int(middle + share * line) for share in (-0.5, -0.25, 0.25))
     return edge > 0 and bool(
         powers[edge] / edge < 0.5 * (powers[high] - powers[low]) / (high - low)
     )
 
 
+def _is_low_pass(powers: Floats, line: int) -> bool:
+    """Whether a real signal fills the low end of the band that such a rate needs."""
+    edges = (line * np.array([0.05, 0.25, 0.5, 0.75])).astype(int)
+    levels = np.diff(powers[edges]) / np.diff(edges)
+    return bool(levels[0] > 0.25 * levels.max())
+
+
 def _ranked(found: list[Guess]) -> list[Guess]:
-    """The two strongest that differ. A carrier comes first: at baseband, it would pass for a clock."""
+    """The two best that differ. A carrier comes first: at baseband it would pass for a clock."""
     kept: list[Guess] = []
-    for guess in sorted(found, key=lambda each: (each.carrier is None, -each.strength)):
+    found = [each for each in found if each.focus < SURELY_HARMONIC]
+    found.sort(
+        key=lambda each: (each.carrier is None, each.focus > LIKELY_HARMONIC, -each.strength)
+    )
+    for guess in found:
         alike = (each for each in kept if (each.carrier is None) == (guess.carrier is None))
         if all(abs(each.step / guess.step - 1) > 0.01 for each in alike):
             kept.append(guess)

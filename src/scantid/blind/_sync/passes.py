@@ -2,6 +2,7 @@
 
 import functools
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,7 +15,14 @@ KNOT = 64  # outputs from one knot of time to the next
 SPAN, PHASES = 16, 256  # of the low-pass filter, in samples of the output
 MOST_READ = 1 << 17  # samples
 MOST_FILTER_TAPS = 31
-LOUDEST = 1e6  # of a sample, in units of the signal's size
+
+
+class Level(NamedTuple):
+    """The `centre` and the `size` of some samples, and the `limit` of an impulse in that size."""
+
+    centre: complex
+    size: float
+    limit: float
 
 
 def parts_of(values: Array) -> Array:
@@ -22,14 +30,15 @@ def parts_of(values: Array) -> Array:
     return values.view(np.float32).reshape(len(values), -1)
 
 
-def read(recording: Array, start: int, stop: int, centre: complex, size: float) -> Array:
-    """Samples less their centre and over their size."""
+def read(recording: Array, start: int, stop: int, level: Level) -> Array:
+    """Samples less their centre and over their size, within the limit."""
+    centre, size, limit = level
     samples = in_memory(recording[start:stop])
     single = np.empty(len(samples), np.complex64 if samples.dtype.kind == "c" else np.float32)
     with np.errstate(over="ignore"):
         exact = np.result_type(samples, np.float32).type
         np.multiply(samples - exact(centre), 1 / size, out=single, casting="same_kind")
-    parts_of(single).clip(-LOUDEST, LOUDEST, out=parts_of(single))
+    parts_of(single).clip(-limit, limit, out=parts_of(single))
     return single
 
 
@@ -39,18 +48,15 @@ def to_baseband(
     step: float,
     count: int,
     carrier: float | None,
-    level: tuple[complex, float],
+    level: Level,
 ) -> Array:
-    """`count` samples, `step` apart, mixed down from any `carrier` and filtered to their new rate.
-
-    `level` is the centre and the size of the recording there.
-    """
+    """`count` samples, `step` apart, mixed down from any `carrier` and filtered to that rate."""
     table, each = _low_pass(round(max(step, 1), 2)), max(int(MOST_READ / step), 1)
     out = np.empty(count, np.float32 if carrier is None else np.complex64)
     for done in range(0, count, each):
         n, time = min(each, count - done), start + done * step
         first = min(max(int(time) - table.shape[1], 0), len(recording) - 1)
-        samples = read(recording, first, max(int(time + n * step), 0) + table.shape[1], *level)
+        samples = read(recording, first, max(int(time + n * step), 0) + table.shape[1], level)
         turns = -2 * np.pi * ((carrier or 0) * first % 1), -2 * np.pi * (carrier or 0)
         knots = np.array([time, time + n * step]) - first
         kernel.resample(parts_of(samples), *turns, knots, n, table, parts_of(out[done : done + n]))
@@ -86,10 +92,14 @@ def filtered(samples: Array, taps: Array) -> Array:
 
 
 def corrected(values: Array, phases: Floats, gains: Floats) -> Array:
-    """Equal blocks of values over their gains, less a phase in turns that is linear between knots."""
+    """Equal blocks of values, less a phase in turns that is linear between knots, over their gains.
+
+    Real values lose a baseline in its place.
+    """
     if values.dtype.kind != "c":
+        baselines = ((phases[1:] + phases[:-1]) / 2).astype(np.float32)[:, None]
         return np.asarray(
-            values.reshape(len(gains), -1) / gains[:, None].astype(np.float32)
+            (values.reshape(len(gains), -1) - baselines) / gains.astype(np.float32)[:, None]
         ).ravel()
     out, steps = np.empty_like(values), np.diff(phases) * (len(gains) / len(values))
     starts = phasors(-phases[:-1]) / gains.astype(np.float32)

@@ -1,7 +1,9 @@
-"""The search of a recording for bursts: windows of several lengths, over what no burst covers yet."""
+"""The search for bursts: windows of several lengths, over what no burst covers yet."""
 
 import bisect
+import itertools
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -12,14 +14,15 @@ from scantid._containers import in_memory
 from scantid._engine import Team
 from scantid.blind._sources import Source
 from scantid.blind._sync.alphabet import Alphabet
-from scantid.blind._sync.bursts import grow, lock
+from scantid.blind._sync.bursts import fundamental, grow, lock
 from scantid.blind._sync.lines import Guess, guesses, rates_for
-from scantid.blind._sync.passes import read
+from scantid.blind._sync.passes import Level, read
 from scantid.blind._sync.piece import Piece, Tuning
 
 LENGTHS = 1 << 15, 1 << 13, 1 << 17, 1 << 11, 1 << 19, 1 << 21  # of windows, in samples
 SHORTEST_GAP = 400  # samples
 BATCH, MOST_BATCHES = 1 << 17, 8  # samples of windows that are searched together; such at once
+LOUDEST = 8  # the limit of an impulse, over nearly the largest of the other samples
 PARTS = 32  # of a window, whose means show whether its own is chance
 PERSISTENCE = 6  # windows in a row that fail to lock, after which ever fewer are tried
 
@@ -29,7 +32,7 @@ class Window(NamedTuple):
 
     start: int
     stop: int
-    level: tuple[complex, float]
+    level: Level
     guesses: list[Guess]
 
 
@@ -43,25 +46,29 @@ class Scan:
         self._missed: list[Window] = []
 
     def bursts(self) -> Iterator[list[Piece]]:
-        """The pieces of each."""
-        for length in filter(lambda length: rates_for(length, self._step), LENGTHS):
-            cursor = 0
-            while gap := self._gap(cursor, length):
-                cursor, failures, wait = gap[1], 0, 0
-                for window in self._windows(*gap, length):
-                    failures, wait = (
-                        failures * bool(window.guesses),
-                        wait * bool(window.guesses) - 1,
-                    )
-                    if not window.guesses or wait > 0:
-                        continue
-                    if seed := self._seed(window):
-                        yield self._grown(seed)
-                        cursor = window.start
-                        break
-                    self._missed.append(window)
-                    failures += 1
-                    wait = failures // PERSISTENCE + 1
+        """The pieces of each. One window of every length may save a search at the wrong ones."""
+        lengths = [length for length in LENGTHS if rates_for(length, self._step)]
+        for length in lengths if len(self._recording) > 8 * LENGTHS[0] else []:
+            if 4 * length < len(self._recording):
+                yield from self._of_length(length, 1)
+        for length in lengths:
+            yield from self._of_length(length, None)
+
+    def _of_length(self, length: int, most: int | None) -> Iterator[list[Piece]]:
+        cursor = 0
+        while gap := self._gap(cursor, length):
+            cursor, failures, wait = gap[1], 0, 0
+            for window in itertools.islice(self._windows(*gap, length), most):
+                failures, wait = failures * bool(window.guesses), wait * bool(window.guesses) - 1
+                if not window.guesses or wait > 0:
+                    continue
+                if seed := self._seed(window):
+                    yield self._grown(seed)
+                    cursor = window.start
+                    break
+                self._missed.append(window)
+                failures += 1
+                wait = failures // PERSISTENCE + 1
 
     def missed(self) -> Window | None:
         """The clearest clock that gave no lock, in a window that no burst touches."""
@@ -112,7 +119,7 @@ class Scan:
         )
         for row, first in zip(rows, firsts.tolist(), strict=True):
             levels.append(_level(self._recording[first : first + filled]))
-            row[:filled] = read(self._recording, first, first + filled, *levels[-1])
+            row[:filled] = read(self._recording, first, first + filled, levels[-1])
         ramp = np.linspace(
             0, 1, filled // 32, dtype=np.float32
         )  # a step would leak into weak cells
@@ -120,17 +127,22 @@ class Scan:
         rows[:, filled - len(ramp) : filled] *= ramp[::-1]
         found = guesses(rows, self._step, self._source.levels.dtype.kind != "c")
         return [
-            Window(k, k + filled, *rest)
-            for k, *rest in zip(firsts.tolist(), levels, found, strict=True)
+            Window(k, k + filled, level, own)
+            for k, level, own in zip(firsts.tolist(), levels, found, strict=True)
         ]
 
     def _seed(self, window: Window) -> Piece | None:
-        for step, carrier, _ in window.guesses:
+        for step, carrier, *_ in window.guesses:
             alphabet = self._alphabet(on_carrier=carrier is not None)
             # The mean of a signal near zero frequency may be that of its alphabet.
-            level = window.level[0] * (not alphabet.shift), window.level[1]
+            level = window.level._replace(centre=window.level.centre * (not alphabet.shift))
             tuning = Tuning(alphabet, step, carrier, level, np.ones(1))
-            if seed := lock(self._recording, self._source, tuning, window.start, window.stop):
+            locked = partial(
+                lock, self._recording, self._source, start=window.start, stop=window.stop
+            )
+            if (seed := locked(tuning)) and self._step is None and (truth := fundamental(seed)):
+                seed = locked(replace(tuning, step=truth[0], carrier=truth[1]))
+            if seed:
                 return seed
         return None
 
@@ -142,15 +154,15 @@ class Scan:
         return pieces
 
 
-def _level(samples: Array) -> tuple[complex, float]:
-    """The mean, unless it may be chance; and the largest distance from it of a few samples."""
+def _level(samples: Array) -> Level:
+    """The centre is the mean, unless that may be chance. The size is nearly the peak."""
     samples = in_memory(samples)
-    few = samples[:: len(samples) // 257 + 1].astype(np.result_type(samples, np.float64))
-    size = float(np.abs(few - few[0]).max() or np.abs(samples - few[0]).max() or 1)
-    parts = (
-        read(samples, 0, len(samples) // PARTS * PARTS, few[0], size)
-        .reshape(PARTS, -1)
-        .mean(axis=1)
+    few = np.sort(samples[:: len(samples) // 257 + 1].astype(np.result_type(samples, np.float64)))
+    middle = few[len(few) // 2].item()
+    size = float(
+        np.sort(np.abs(few - middle))[-4] or np.abs(samples - few[len(few) // 2]).max() or 1
     )
-    mean = (few[0] + size * parts.mean().item()).item()
-    return mean * (abs(mean) / size > 4 * float(parts.std()) / PARTS**0.5), size
+    scaled = read(samples, 0, len(samples) // PARTS * PARTS, Level(middle, size, LOUDEST))
+    parts = scaled.reshape(PARTS, -1).mean(axis=1)
+    mean = middle + size * parts.mean().item()
+    return Level(mean * (abs(mean) / size > 4 * float(parts.std()) / PARTS**0.5), size, LOUDEST)

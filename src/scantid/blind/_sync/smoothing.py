@@ -1,33 +1,45 @@
 """Smoothers that take their width from the data, and the stretch over which evidence holds."""
 
+import functools
+
 import numpy as np
 
-from scantid._arrays import Array, Floats
+from scantid._arrays import Array, Floats, Integers, frozen
 
 SURE = 2.5  # standard errors by which a band must exceed the noise
 
 
 def smooth(values: Floats) -> Floats:
     """A course from its samples under white noise: a parabola, and a Wiener filter of the rest."""
-    from scipy import fft
+    from scipy import fftpack
 
-    n = len(values)
-    t = np.linspace(-1, 1, n)
-    trend = np.full(n, values.mean())
-    for shape in (t, t * t - t @ t / n)[: min(n // 3, 2)]:
-        trend += shape * (shape @ values / (shape @ shape))
+    n, shapes = len(values), _parabolas(len(values))
+    trend: Floats = shapes @ values @ shapes
     if n < 16:
         return trend
-    size = fft.next_fast_len(n, real=True)
-    rest = values - trend
-    spectrum = fft.dct(np.append(rest, rest[: n - size - 1 : -1]), norm="ortho")
-    energies = spectrum * spectrum
-    noise = np.partition(energies[size // 2 :], size // 4)[size // 4] / 0.455
-    edges = np.rint(4 * (1.4 ** np.arange(np.log(size / 8 + 1) / np.log(1.4)) - 1) * 2).astype(int)
+    size, rest = fftpack.next_fast_len(n), values - trend
+    spectrum = fftpack.dct(np.concatenate([rest, rest[: n - size - 1 : -1]]), norm="ortho")
+    energies, (edges, counts, bars) = spectrum * spectrum, _bands(size)
+    shares = energies[size // 2 :].mean() * counts / (np.add.reduceat(energies, edges) + 1e-300)
+    spectrum *= ((1 - shares) * (shares < bars)).repeat(counts)
+    return np.asarray(trend + fftpack.idct(spectrum, norm="ortho")[:n])
+
+
+@functools.lru_cache(16)
+def _parabolas(n: int) -> Floats:
+    """Orthonormal rows: a constant, and a line and a parabola if there is room."""
+    t = np.arange(n) - (n - 1) / 2
+    shapes = np.array([np.ones(n), t, t * t - (n * n - 1) / 12][: n // 3 + 1])
+    return frozen(shapes / np.sqrt(np.vecdot(shapes, shapes))[:, None])
+
+
+@functools.lru_cache(64)
+def _bands(size: int) -> tuple[Integers, Integers, Floats]:
+    """Where ever wider bands start, their widths, and the most of each that may be noise."""
+    edges = np.rint(8 * (1.4 ** np.arange(np.log(size / 8 + 1) / np.log(1.4)) - 1)).astype(int)
+    edges = edges[edges < size]
     counts = np.diff(edges, append=size)
-    shares = noise * counts / (np.add.reduceat(energies, edges) + 1e-300)
-    gains = (1 - shares) * (shares * (1 + SURE * np.sqrt(2 / counts)) < 1)
-    return np.asarray(trend + fft.idct(spectrum * gains.repeat(counts), norm="ortho")[:n])
+    return edges, counts, 1 / (1 + SURE * np.sqrt(2 / counts + 4 / size))
 
 
 def moving_sum(values: Array, reach: int) -> Array:
@@ -39,31 +51,18 @@ def moving_sum(values: Array, reach: int) -> Array:
 
 
 def moving_mean(values: Array, reach: int) -> Array:
-    """Their mean."""
-    return np.asarray(moving_sum(values, reach) / moving_sum(np.ones(len(values)), reach))
+    """Their mean, with the values mirrored at the ends."""
+    from scipy.ndimage import uniform_filter1d
+
+    return uniform_filter1d(values, 2 * reach + 1)
 
 
-def follow(tone: Array) -> tuple[Floats, Floats]:
-    """The phase of a noisy tone in turns, and how well each sample's neighbours foretell it.
-
-    The window that foretells them best unwraps it.
-    """
-    from scipy import fft
-
-    n, size = len(tone), fft.next_fast_len(4 * len(tone))
-    line = (np.abs(fft.fft(tone, size)).argmax() / size + 0.5) % 1 - 0.5
-    steady = tone * np.exp(-2j * np.pi * line * np.arange(n))
-
-    def foretold(reach: int) -> Floats:
-        others = moving_sum(steady, reach) - steady
-        return np.asarray((steady * others.conj()).real / (np.abs(others) + 1e-300))
-
-    tries = {reach: foretold(reach) for reach in (2, 6, 18, 54) if reach < max(n, 3)}
-    reach = max(tries, key=lambda each: tries[each].sum())
-    rough = np.unwrap(np.angle(moving_sum(moving_sum(steady, reach), reach // 2)))
-    rest = steady * np.exp(-1j * rough)
-    fine = smooth(rough + rest.imag / (rest.real.mean() + 1e-300))
-    return line * np.arange(n) + fine / (2 * np.pi), tries[reach]
+def at_edges(middles: Floats) -> Floats:
+    """A course at the edges of blocks, from its values at the middles of two or more."""
+    edges = np.empty(len(middles) + 1)
+    edges[1:-1] = (middles[1:] + middles[:-1]) / 2
+    edges[0], edges[-1] = 2 * middles[0] - edges[1], 2 * middles[-1] - edges[-2]
+    return edges
 
 
 def best_anchor(evidence: Floats) -> int:
