@@ -18,7 +18,6 @@ from scantid.blind._equalizer.rails import Rails
 from scantid.blind._reception import Burst, Reception, spectrogram
 from scantid.blind._sources import Source
 from scantid.blind._sync.bursts import sent_span, whole
-from scantid.blind._sync.clock import Clock
 from scantid.blind._sync.lines import FEWEST_SYMBOLS
 from scantid.blind._sync.passes import BLOCK
 from scantid.blind._sync.piece import PHASE, SYMBOL, TIME, Piece
@@ -27,7 +26,7 @@ from scantid.blind._sync.scan import Scan
 MOST_STEP = 4096
 PER_COEFFICIENT = 12  # symbols, below which a burst gets a shorter filter
 MOST_PHASE_STEP = 0.07  # of the angle after which the alphabet repeats
-MOST_OFF_CENTRE, CENTRED = 0.35, 32_768  # of the distance between two aliases; samples that show it
+MOST_OFF_CENTRE = 0.35  # of the distance between two aliases of a carrier
 MOST_COURSE = 2048  # rows
 
 
@@ -153,7 +152,7 @@ def _of_carrier(burst: Piece) -> Iterator[Check]:
     finding = f"The carrier's phase moves by about {share * angle:.1f} degrees in {BLOCK} symbols."
     remedy = f"It may have slipped by {angle:.0f} unseen, so decode the symbols differentially."
     yield judge("phase", share < MOST_PHASE_STEP, finding, remedy)
-    centre = Clock(burst.samples[:CENTRED], burst.tuning.edge_weights).centre()
+    centre = burst.off_centre()
     finding = f"The carrier lies {abs(centre):.3f} cycles a symbol from the middle of the band."
     remedy = (
         f"Another would fit as well, with each symbol turned {angle:.0f} degrees from the last."

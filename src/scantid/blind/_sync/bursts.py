@@ -21,8 +21,8 @@ from scantid.blind._sync.tracking import SHORTEST, on_clock, track
 SEED = 4096  # symbols that a lock starts from
 ROUNDS, MOST_REPEATS = 6, 32
 LEAST_EVIDENCE = 60.0  # nats, beyond what the filter's taps gain by chance
-OFF_CENTRE = 0.03  # turns a symbol, from which a guess of the carrier is mended
-OVERLAP = 192  # symbols that two pieces share
+ALTERNATING = 0.55  # the correlation from which "symbols" are the half cycles of a carrier
+OVERLAP = 384  # symbols that two pieces share
 LEAST_REACH, LONGEST, MOST_PIECES = 512, 65_536, 8  # symbols beyond an end; in a piece; at once
 SPARE = 1  # symbols kept beyond those that surely were sent
 MATCH = 48  # symbols that must agree where two pieces join
@@ -32,12 +32,7 @@ def lock(
     recording: Array, source: Source, tuning: Tuning, start: float, stop: float
 ) -> Piece | None:
     """A piece of some window that locks, from a tuning that has no filter yet."""
-    samples, _times, clock = on_clock(recording, tuning, start, stop)
-    for _ in range(ROUNDS):
-        if tuning.carrier is None or abs(centre := clock.centre()) < OFF_CENTRE:
-            break
-        tuning = replace(tuning, carrier=tuning.carrier + centre / tuning.step)
-        samples, _times, clock = on_clock(recording, tuning, start, stop)
+    samples, _, clock = on_clock(recording, tuning, start, stop)
     evidence = clock.coherence - 0.35 * np.quantile(clock.coherence, 0.9)
     middle = best_anchor(evidence)
     frames = stretch(evidence, middle, math.inf)
@@ -99,28 +94,31 @@ def _settled(recording: Array, tuning: Tuning, start: float, stop: float) -> Pie
             break
     if not (best and most > LEAST_EVIDENCE + 2 * len(best.tuning.taps)):
         return None
+    points = best.points
+    if tuning.carrier is None and points[1:] @ points[:-1] < -ALTERNATING * (points @ points):
+        return None
     return best if tuning.alphabet.beats_rivals(filtered(best.samples, best.tuning.taps)) else None
 
 
-def fundamental(piece: Piece) -> tuple[float, float | None] | None:
-    """The true step and carrier, if each symbol was taken several times at a harmonic of the clock.
+def true_tuning(piece: Piece, *, step_is_stated: bool) -> tuple[float, float | None] | None:
+    """The step and the carrier, if the piece has locked onto a harmonic or an alias of them.
 
-    The carrier may then be an alias, under which a symbol turns from one time to the next.
+    At a harmonic of the clock, each symbol is taken several times. Under an alias of the carrier,
+    each is turned from the last by one of the alphabet's symmetries.
     """
-    points, tuning = piece.points, piece.tuning
-    turns, alias = tuning.alphabet.turns, 0.0
-    if tuning.carrier is not None:
+    points, (step, carrier) = piece.points, (piece.tuning.step, piece.tuning.carrier)
+    turns, alias = piece.tuning.alphabet.turns, 0.0
+    if carrier is not None:
         alias = round(np.angle(np.vdot(points[:-1], points[1:])) / (2 * np.pi) * turns) / turns
         points = points * phasors(-alias * np.arange(len(points)))
-    (changes,) = (np.abs(np.diff(points)) > tuning.alphabet.rails.spacing / 2).nonzero()
-    for k in range(min(MOST_REPEATS, len(changes) // 8), 1, -1):
+    (changes,) = (np.abs(np.diff(points)) > piece.tuning.alphabet.rails.spacing / 2).nonzero()
+    for k in range(1 if step_is_stated else min(MOST_REPEATS, len(changes) // 8), 1, -1):
         # Where a symbol's edge is slow, two neighbouring times share its changes.
         counts = np.bincount(changes % k, minlength=k)
         if (counts + np.roll(counts, 1) * (k > 3)).max() > 0.9 * len(changes):
-            return (
-                k * tuning.step,
-                None if tuning.carrier is None else tuning.carrier + alias / tuning.step,
-            )
+            return k * step, None if carrier is None else carrier + alias / step
+    if carrier is not None and (alias := round(piece.off_centre() * turns) / turns):
+        return step, carrier + alias / step
     return None
 
 
@@ -154,17 +152,19 @@ def _extend(
     end = pieces[-1]
     edge = len(end) * (direction > 0)
     tuning, count = end.tuning_near(edge), math.ceil(reach / LONGEST)
-    shared = direction * tuning.step * min(OVERLAP, len(end) - 16)
+    lead, shared = (
+        direction * tuning.step * each for each in (OVERLAP, min(OVERLAP / 2, len(end)))
+    )
     bounds = end.at(edge) + direction * tuning.step * np.linspace(
         0, reach, count + count % 2 * (reach > SEED) + 1
     )
 
     def tracked(k: int) -> Piece | None:
-        span, anchor = sorted([bounds[k] - shared, bounds[k + 1]]), bounds[k] - shared / 2
+        span, anchor = sorted([bounds[k] - lead, bounds[k + 1]]), bounds[k] - shared / 2
         piece = track(recording, tuning, span[0], span[1], anchor)
         if piece and len(piece) * tuning.step < 0.9 * (span[1] - span[0]):
             # What lies beyond the lock has disturbed the smoothers.
-            margin = 16 * tuning.step
+            margin = FRAME / 2 * tuning.step
             span = [max(span[0], piece.at(0) - margin), min(span[1], piece.at(len(piece)) + margin)]
             return track(recording, tuning, span[0], span[1], anchor) or piece
         return piece

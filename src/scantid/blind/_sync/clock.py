@@ -30,6 +30,9 @@ class Clock:
         spectra = fft.fft(frames * TAPER.astype(np.float32), overwrite_x=True)
         products = spectra[:, UPPER] * spectra[:, LOWER].conj()
         powers = np.vecdot(frames, frames).real[:, None] + np.float32(1e-30)
+        np.maximum(
+            powers, powers.mean(), out=powers
+        )  # neither loud hiss nor a quiet gap counts much
         self.weights = (
             _learnt(spectra / np.sqrt(powers), products / powers) if weights is None else weights
         )

@@ -7,6 +7,7 @@ import numpy as np
 
 from scantid._arrays import Array, Floats
 from scantid.blind._sync.alphabet import Alphabet
+from scantid.blind._sync.clock import Clock
 from scantid.blind._sync.passes import MOST_FILTER_TAPS, Level
 
 PER_TAP = 25  # symbols
@@ -69,6 +70,10 @@ class Piece:
             points=self.points[first:stop],
             course=course,
         )
+
+    def off_centre(self) -> float:
+        """How far the middle of the band lies from the carrier, in turns a symbol."""
+        return Clock(self.samples[: 8 * MOST_TRAINED], self.tuning.edge_weights).centre()
 
     def tuning_near(self, symbol: int) -> Tuning:
         """The rate, carrier and gain there, and the filter by least squares onto the points."""

@@ -2,7 +2,7 @@
 
 import bisect
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cache, partial
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from scantid._containers import in_memory
 from scantid._engine import Team
 from scantid.blind._sources import Source
 from scantid.blind._sync.alphabet import Alphabet
-from scantid.blind._sync.bursts import fundamental, grow, lock
+from scantid.blind._sync.bursts import grow, lock, true_tuning
 from scantid.blind._sync.lines import Guess, guesses, rates_for
 from scantid.blind._sync.passes import Level, read
 from scantid.blind._sync.piece import Piece, Tuning
@@ -23,6 +23,8 @@ LENGTHS = 1 << 15, 1 << 13, 1 << 17, 1 << 11, 1 << 19, 1 << 21  # of windows, in
 SHORTEST_GAP = 400  # samples
 BATCH, MOST_BATCHES = 1 << 17, 8  # samples of windows that are searched together; such at once
 LOUDEST = 8  # the limit of an impulse, over nearly the largest of the other samples
+RISE = 1.4  # the factor by which a later window's line counts as stronger
+CLEAR = 40  # the strength of a line that noise never gives
 PARTS = 32  # of a window, whose means show whether its own is chance
 PERSISTENCE = 6  # windows in a row that fail to lock, after which ever fewer are tried
 
@@ -35,6 +37,11 @@ class Window(NamedTuple):
     level: Level
     guesses: list[Guess]
 
+    @property
+    def strength(self) -> float:
+        """That of its strongest line."""
+        return max((guess.strength for guess in self.guesses), default=0)
+
 
 class Scan:
     """Its `bursts` come in the order of their finding. `missed` holds clocks that gave no lock."""
@@ -46,11 +53,11 @@ class Scan:
         self._missed: list[Window] = []
 
     def bursts(self) -> Iterator[list[Piece]]:
-        """The pieces of each. One window of every length may save a search at the wrong ones."""
+        """The pieces of each. A look at every length may save a search at the wrong ones."""
         lengths = [length for length in LENGTHS if rates_for(length, self._step)]
         for length in lengths if len(self._recording) > 8 * LENGTHS[0] else []:
             if 4 * length < len(self._recording):
-                yield from self._of_length(length, 1)
+                yield from self._of_length(length, 2)
         for length in lengths:
             yield from self._of_length(length, None)
 
@@ -58,15 +65,15 @@ class Scan:
         cursor = 0
         while gap := self._gap(cursor, length):
             cursor, failures, wait = gap[1], 0, 0
-            for window in itertools.islice(self._windows(*gap, length), most):
-                failures, wait = failures * bool(window.guesses), wait * bool(window.guesses) - 1
-                if not window.guesses or wait > 0:
+            for rise in _rises(itertools.islice(self._windows(*gap, length), most)):
+                failures, wait = failures * bool(rise), wait * bool(rise) - 1
+                if not rise or wait > 0:
                     continue
-                if seed := self._seed(window):
+                if seed := next(filter(None, map(self._seed, reversed(rise))), None):
                     yield self._grown(seed)
-                    cursor = window.start
+                    cursor = rise[0].start
                     break
-                self._missed.append(window)
+                self._missed.append(rise[-1])
                 failures += 1
                 wait = failures // PERSISTENCE + 1
 
@@ -74,10 +81,10 @@ class Scan:
         """The clearest clock that gave no lock, in a window that no burst touches."""
 
         def is_free(window: Window) -> bool:
-            return self._limits(window.start)[1] >= window.stop
+            return window.strength > CLEAR and self._limits(window.start)[1] >= window.stop
 
         free = filter(is_free, self._missed)
-        return max(free, key=lambda window: window.guesses[0].strength, default=None)
+        return max(free, key=lambda window: window.strength, default=None)
 
     def _limits(self, time: float) -> tuple[int, int]:
         """The end of the last burst that starts by some time, and the start of the next."""
@@ -100,7 +107,7 @@ class Scan:
         count = -(-2 * max(stop - start - length, 0) // length) + 1
         done, each = 0, max(BATCH // length, 1)
         while done < count:
-            more = min(max(2 * done, 1), each * MOST_BATCHES, count - done)
+            more = min(max(done, 2), each * MOST_BATCHES, count - done)
             firsts = start + np.arange(done, done + more) * max(stop - start - length, 0) // max(
                 count - 1, 1
             )
@@ -140,7 +147,8 @@ class Scan:
             locked = partial(
                 lock, self._recording, self._source, start=window.start, stop=window.stop
             )
-            if (seed := locked(tuning)) and self._step is None and (truth := fundamental(seed)):
+            seed, is_stated = locked(tuning), self._step is not None
+            if seed and (truth := true_tuning(seed, step_is_stated=is_stated)):
                 seed = locked(replace(tuning, step=truth[0], carrier=truth[1]))
             if seed:
                 return seed
@@ -152,6 +160,24 @@ class Scan:
         span = int(pieces[0].at(0)), int(pieces[-1].at(len(pieces[-1]))) + 1
         bisect.insort(self._covered, (max(span[0], low), min(span[1], high)))
         return pieces
+
+
+def _rises(windows: Iterable[Window]) -> Iterator[list[Window]]:
+    """Runs of windows whose lines grow stronger; an empty one for a window with none.
+
+    The last of a run holds most of a burst. A lock on a mere sliver would be a poor start.
+    """
+    run: list[Window] = []
+    for window in windows:
+        if run and window.strength < RISE * run[-1].strength:
+            yield run
+            run = []
+        if window.guesses:
+            run.append(window)
+        else:
+            yield []
+    if run:
+        yield run
 
 
 def _level(samples: Array) -> Level:

@@ -55,7 +55,8 @@ def follow(tone: Array) -> tuple[Floats, Floats]:
         return best
 
     n, size = len(tone), fft.next_fast_len(4 * len(tone))
-    best = tried(np.arange(n) * ((np.abs(fft.fft(tone, size)).argmax() / size + 0.5) % 1 - 0.5))
+    line = np.abs(fft.fft(tone, size)).argmax() / size if n > SHORT_FRAME else 0
+    best = tried(np.arange(n) * ((line + 0.5) % 1 - 0.5))
     if best[1] == REACHES[0] and n >= 2 * SHORT_FRAME:
         drifting = tried(ridge(tone, SHORT_FRAME, np.arange(n, dtype=float)).cumsum())
         best = drifting if drifting[0] > 1.02 * best[0] else best
