@@ -407,3 +407,33 @@ def test_cross_qam_and_psk():
     assert_allclose(blind.psk(8).levels ** 8, 1)
     with pytest.raises(ValueError, match="cross"):
         blind.qam(8)
+
+
+@pytest.mark.parametrize("order", [2, 4, 8])
+def test_a_brief_slip_of_the_phase_is_not_trusted(rng, order):
+    source = blind.psk(order)
+    slip = np.exp(2j * np.pi / order * ((np.arange(20_000) - 7000) / 250).clip(0, 1))
+    with pytest.warns(scantid.FitWarning, match="Near symbol 7,[01].. it is shut"):
+        blind.equalize(
+            rng.choice(source.levels, 20_000) * slip + rng.normal(0, 0.05, (20_000, 2)) @ [1, 1j],
+            source,
+        )
+
+
+def test_error_rate_is_not_misled_by_the_middle_of_a_record(rng):
+    sent = rng.choice(PAM.levels, 200_000)
+    decided = sent[5:].copy()
+    decided[80_000:120_000] = rng.choice(PAM.levels, 40_000)
+    assert blind.error_rate(decided, sent, PAM) == pytest.approx(0.15, abs=0.003)
+
+
+@pytest.mark.parametrize(
+    ("levels", "words"), [([1j, -1j], "on a line"), ([1, 1 + 1e-4j, -1, 1j], "coincide")]
+)
+def test_degenerate_alphabets_are_refused_by_name(levels, words):
+    with pytest.raises(ValueError, match=words):
+        blind.equalize(np.arange(2000) * (1 + 1j), blind.Source(levels))
+
+
+def test_points_that_are_real_but_for_rounding_are_real():
+    assert blind.Source(np.exp(1j * np.pi * np.arange(2))).levels.dtype == float

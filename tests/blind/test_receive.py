@@ -94,6 +94,51 @@ def test_a_carrier_is_not_taken_for_a_clock_at_baseband(rng):
     only_burst(links.on_audio_carrier(recording, 0.05), sent, BPSK)
 
 
+@pytest.mark.parametrize(("source", "roll_off"), [(blind.psk(8), 0.9), (APSK, 0.9), (APSK, 0.35)])
+def test_an_echo_does_not_tilt_the_band_onto_an_alias(rng, source, roll_off):
+    for _ in range(3):
+        sent, recording = link(rng, source, 3000, 4, 27, roll_off=roll_off, echoes=[1, 0, 0.3j])
+        only_burst(recording, sent, source)
+
+
+def test_hum_beside_a_signal_on_a_carrier(rng):
+    sent, recording = link(rng, BPSK, step=5)
+    hum = 0.7 * np.cos(0.0065 * np.arange(len(recording)))
+    only_burst(links.on_audio_carrier(recording, 0.25) + hum, sent, BPSK)
+
+
+def test_a_preamble_of_flags(rng):
+    sent = np.append(np.tile([1.0] * 7 + [-1], 150), rng.choice(BPSK.levels, 1200))
+    only_burst(links.record(rng, sent, 5, 22, roll_off=0.6), sent, BPSK)
+
+
+def test_short_packets_between_hiss_are_found_to_their_ends(rng):
+    sent = rng.choice(BPSK.levels, (6, 400))
+    deviation = np.pad(
+        np.convolve(sent.repeat(5), np.ones(3) / 3, "same").reshape(6, -1), ((0, 0), (5000, 5000))
+    )
+    fm = (deviation != 0).ravel() * np.exp(0.38j * deviation.cumsum()) + noise(
+        rng, deviation.size, 0.1
+    )
+    fm = signal.lfilter(signal.firwin(41, 0.32), 1, fm)
+    bursts = blind.receive(np.angle(fm[1:] * fm[:-1].conj()), BPSK).bursts
+    for burst, own in zip(bursts, sent, strict=True):
+        assert len(burst.symbols) > 390 and blind.error_rate(burst.symbols, own, BPSK) < 0.01
+
+
+def test_a_swinging_clock_under_sparse_transitions(rng):
+    source = blind.Source([-1, 1], [0.85, 0.15])
+    for _ in range(4):
+        sent, recording = link(rng, source, 3000, 4, wander=2)
+        for burst in blind.receive(recording, source).bursts:
+            assert blind.error_rate(burst.symbols, sent, source) < 0.01
+
+
+def test_a_burst_too_short_for_its_alphabet_is_not_trusted(rng):
+    with pytest.warns(scantid.FitWarning, match="needs 384"):
+        blind.receive(link(rng, blind.psk(8), 330, snr_db=28)[1], blind.psk(8))
+
+
 DRIFTS = {
     "a carrier that moves by twice the band": {"doppler": 2.5, "step": 10, "n": 100_000},
     "a clock that swings by 0.4%": {"wander": 20, "n": 30_000},

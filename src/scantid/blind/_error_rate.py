@@ -1,17 +1,25 @@
 """The share of wrong symbols, up to what no blind method can know."""
 
 import itertools
+from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from scantid._arrays import Array, as_vector
 from scantid._containers import in_memory
-from scantid._engine import check_finite, first_row
-from scantid.blind._sources import Source, square_axis
+from scantid._engine import check_finite, first_row, probe
+from scantid.blind._sources import Source, nearest, square_axis
 
-PROBE = 1 << 15  # symbols that place one sequence in the other
-STEP = 1 << 20
+PROBE, PEAKS = (
+    1 << 13,
+    3,
+)  # symbols that place one sequence in the other, and the places that are tried
+NEAR, STEP = (
+    1 << 12,
+    1 << 20,
+)  # the delays that are searched first; symbols that are searched at once
+MOST_COMPARED = 1 << 16  # symbols that choose among those
 
 
 def error_rate(decided: ArrayLike, sent: ArrayLike, source: Source) -> float:
@@ -73,16 +81,10 @@ def _codes(values: ArrayLike, name: str, source: Source, axis: Source | None) ->
 
 def _nearest(values: Array, name: str, levels: Array) -> Array:
     if levels.dtype.kind == "c":
-        from scipy.spatial import KDTree
-
-        tree = KDTree(np.column_stack([levels.real, levels.imag]))
-        places = np.asarray(tree.query(np.column_stack([values.real, values.imag]))[1])
-        spacing = np.asarray(tree.query(tree.data, [2])[0]).min()
+        places, spacing = nearest(values, levels), np.abs(levels[1:] - levels[0]).min()
     else:
-        places, spacing = (
-            np.searchsorted((levels[1:] + levels[:-1]) / 2, values),
-            np.diff(levels).min(),
-        )
+        places = np.searchsorted((levels[1:] + levels[:-1]) / 2, values)
+        spacing = np.diff(levels).min()
     if bad := first_row(np.abs(values - levels[places]), lambda miss: miss > 1e-3 * spacing):
         raise ValueError(
             f"{name} holds {values[bad[0]]} in row {bad[0]}, which is not a level of the source. "
@@ -92,19 +94,28 @@ def _nearest(values: Array, name: str, levels: Array) -> Array:
 
 
 def _alignments(ours: Array, theirs: Array, source: Source) -> list[tuple[int, Array]]:
-    """Likely delays, and for each the sent symbols under the symmetry that agrees most."""
+    """No delay and the best ones, each with the sent symbols under their best symmetry."""
     points = source.levels - source.probabilities @ source.levels
-    points = (points / np.abs(points).max()).astype(
-        np.complex64 if points.imag.any() else np.float32
-    )
-    found, maps = [], _symmetries(source)
-    for turned in [points, points.conj()][: 1 + (points.dtype.kind == "c")]:
-        for delay in _delays(ours, points, theirs, turned):
-            seen, truth = ours[max(delay, 0) :][:PROBE], theirs[max(-delay, 0) :][:PROBE]
-            seen, truth = seen[: len(truth)], truth[: len(seen)]
-            best = max(maps, key=lambda places: np.count_nonzero(places[truth] == seen))
-            found.append((delay, best.astype(theirs.dtype)[theirs]))
-    return found
+    points = points / np.abs(points).max()
+    points = points.astype(np.complex64 if points.imag.any() else np.float32)
+    maps = _symmetries(source)
+
+    def judged(delay: int) -> tuple[float, int, int]:
+        seen, truth = ours[max(delay, 0) :], theirs[max(-delay, 0) :]
+        count = min(len(seen), len(truth))
+        rows = probe([seen[:count], truth[:count]], 256, min(count, MOST_COMPARED // 256))
+        wrong = [np.count_nonzero(each[rows[1]] != rows[0]) / len(rows[0]) for each in maps]
+        return min(wrong), delay, int(np.argmin(wrong))
+
+    tried, by_chance = {0: judged(0)}, 1 - source.probabilities @ source.probabilities
+    for reach in (NEAR, len(ours) + len(theirs)):
+        for turned in [points, points.conj()][: 1 + (points.dtype.kind == "c")]:
+            delays = set(_delays(ours, points, theirs, turned, reach)) - tried.keys()
+            tried |= {delay: judged(delay) for delay in delays}
+        if min(tried.values())[0] < by_chance / 4 or max(len(ours), len(theirs)) < NEAR:
+            break
+    best = {tried[0], *sorted(tried.values())[:2]}
+    return [(delay, maps[which].astype(theirs.dtype)[theirs]) for _, delay, which in best]
 
 
 def _symmetries(source: Source) -> list[Array]:
@@ -120,19 +131,26 @@ def _symmetries(source: Source) -> list[Array]:
     return [each for each in maps if each is not None]
 
 
-def _delays(ours: Array, our_points: Array, theirs: Array, their_points: Array) -> set[int]:
-    """0, and those at which the middle of the shorter sequence matches the other best."""
+def _delays(
+    ours: Array, our_points: Array, theirs: Array, their_points: Array, reach: int
+) -> Iterator[int]:
+    """Those within `reach` at which the shorter one's start, middle or end matches best."""
     from scipy.signal import oaconvolve
 
     if len(ours) > len(theirs):
-        return {-each for each in _delays(theirs, their_points, ours, our_points)}
-    first = max(len(ours) - PROBE, 0) // 2
-    middle = our_points[ours[first : first + PROBE]][::-1].conj()
-    found = []
-    for start in range(0, len(theirs), STEP):
-        sizes = np.abs(oaconvolve(their_points[theirs[start : start + STEP + PROBE]], middle))
-        delays = first + len(middle) - 1 - start - np.arange(len(sizes))
-        overlaps = np.minimum(len(ours), len(theirs) + delays) - np.maximum(delays, 0)
-        sizes[2 * overlaps < len(ours)] = 0
-        found.append((float(sizes.max()), int(delays[sizes.argmax()])))
-    return {0, max(found)[1]}
+        yield from (-each for each in _delays(theirs, their_points, ours, our_points, reach))
+        return
+    spare = max(len(ours) - PROBE, 0)
+    for first in {0, spare // 2, spare}:
+        part, found = our_points[ours[first : first + PROBE]][::-1].conj(), []
+        stop = min(first + PROBE + reach, len(theirs))
+        for start in range(max(first - reach, 0), stop, STEP):
+            sizes = np.abs(
+                oaconvolve(their_points[theirs[start : min(start + STEP + PROBE, stop)]], part)
+            )
+            delays = first + len(part) - 1 - start - np.arange(len(sizes))
+            overlaps = np.minimum(len(ours), len(theirs) + delays) - np.maximum(delays, 0)
+            sizes[2 * overlaps < len(ours)] = -1
+            tops = sizes.argpartition(-min(PEAKS, len(sizes)))[-PEAKS:]
+            found += [(sizes[k], int(delays[k])) for k in tops if sizes[k] >= 0]
+        yield from (delay for _, delay in sorted(found)[-PEAKS:])

@@ -70,21 +70,17 @@ def plot_reception(
     """The spectrogram, and each burst's soft values, symbols and course: orange if not trusted."""
     time, unit = ("sample", "cycles a sample") if rate is None else ("time (s)", "Hz")
     rate, is_complex = rate or 1, any(np.iscomplexobj(soft) for soft, *_ in bursts)
-    figure, (spectra, *rest) = panels(
-        (
-            "Spectrogram" + (" and bursts" if bursts else ": no burst locked"),
-            time,
-            f"frequency ({unit})",
-        ),
-        *[
-            ("Constellation", "I", "Q")
-            if is_complex
-            else ("Eye at the symbols' instants", time, "value"),
-            ("Clock, against a steady one", time, "lead (symbols)"),
-            ("Carrier's phase, against a steady one", time, "lead (cycles)"),
-        ]
-        * bool(bursts),
+    title = "Spectrogram" + (" and bursts" if bursts else ": no burst locked")
+    eye = (
+        ("Constellation", "I", "Q")
+        if is_complex
+        else ("Eye at the symbols' instants", time, "value")
     )
+    labels = [(title, time, f"frequency ({unit})")]
+    labels += [eye, ("Clock, against a steady one", time, "lead (symbols)")] * bool(bursts)
+    has_carrier = any(course[:, 2].any() for _, _, course, _ in bursts)
+    labels += [("Carrier's phase, against a steady one", time, "lead (cycles)")] * has_carrier
+    figure, (spectra, *rest) = panels(*labels)
     extent = 0, length / rate, -rate / 2 * (len(spectrogram) % 2 == 0), rate / 2
     spectra.imshow(
         spectrogram,
@@ -107,7 +103,7 @@ def plot_reception(
             else (np.linspace(times[0], times[-1], len(shown)), shown)
         )
         rest[0].scatter(x, y, **DOTS).set_color(colour)
-        for axes, values in zip(rest[1:], course.T[1:], strict=True):
+        for axes, values in zip(rest[1:], course.T[1:], strict=False):
             axes.plot(times, values, color=colour, linewidth=1)
             axes.set_xlim(extent[:2])
     if bursts:

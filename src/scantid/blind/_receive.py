@@ -27,6 +27,7 @@ MOST_STEP = 4096
 PER_COEFFICIENT = 12  # symbols, below which a burst gets a shorter filter
 MOST_PHASE_STEP = 0.07  # of the angle after which the alphabet repeats
 MOST_OFF_CENTRE = 0.35  # of the distance between two aliases of a carrier
+PER_TURN, PER_POINT = 48, 8  # symbols, for each of the alphabet's symmetries and points
 MOST_COURSE = 2048  # rows
 
 
@@ -122,7 +123,10 @@ def _burst(
     samples, span, parts = burst.samples, sent_span(burst), 1 + (burst.tuning.carrier is not None)
     taps = min(taps, max(len(burst) // (PER_COEFFICIENT * parts) - 1, 3))
     blank = blank_equalizer(samples, source, taps, min(bent, taps), 2)
-    passes, length = fit_equalizer(blank, samples, team, _as_weights(burst.tuning.taps, blank))
+    passes = fit_equalizer(blank, samples, team, _as_weights(burst.tuning.taps, blank))[0]
+    least = max(PER_TURN * burst.tuning.alphabet.turns, PER_POINT * len(source.levels))
+    remedy = f"This alphabet needs {least:,} to rule out a false lock."
+    length = judge("length", len(span) >= least, f"The burst has {len(span):,} symbols.", remedy)
     found = decide(EqualizerPass(passes.equalizer, samples, team, span=span), length)
     course = burst.cut(span.start, span.stop).course
     spans = course[-1] - course[0]

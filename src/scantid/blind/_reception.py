@@ -158,7 +158,7 @@ def spectrogram(signal: Array) -> Floats:
     times = min(len(signal) // BINS, FRAMES)
     each = min(len(signal) // BINS // times, 4)
     frames = probe([signal], times, each * BINS)[0].astype(np.result_type(signal.dtype, np.float64))
-    frames = frames.reshape(-1, each, BINS) * (np.hanning(BINS) / (np.abs(frames).max() or 1))
+    frames = frames.reshape(-1, each, BINS) * (np.hanning(BINS) / max(np.abs(frames).max(), 1e-300))
     spectra = (
         fft.fftshift(fft.fft(frames), axes=2) if frames.dtype.kind == "c" else fft.rfft(frames)
     )

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from scantid._arrays import (
+    Array,
     Floats,
     Integers,
     as_count,
@@ -34,7 +35,8 @@ class Source:
 
     def __post_init__(self) -> None:
         levels = as_vector(self.levels, "levels", complex_ok=True)
-        levels = levels.astype(complex) if levels.imag.any() else levels.real.astype(float)
+        is_real = np.all(np.abs(levels.imag) <= 1e-14 * np.abs(levels.real))  # such as exp(i pi)
+        levels = levels.real.astype(float) if is_real else levels.astype(complex)
         if len(levels) < 2 or len(np.unique(levels)) < len(levels) or not np.isfinite(levels).all():
             raise ValueError(f"levels must be two or more distinct, finite numbers, not {levels}.")
         chances = np.full(len(levels), 1 / len(levels))
@@ -68,7 +70,7 @@ class Source:
         """Where each level goes in a turn about the mean, if the source stays the same."""
         offsets = self.levels - self.probabilities @ self.levels
         moved = turn * (offsets.conj() if reflect else offsets)
-        places: Integers = np.abs(moved[:, None] - offsets).argmin(axis=1)
+        places = nearest(moved, offsets)
         is_near = np.abs(moved - offsets[places]).max() < 1e-3 * np.abs(offsets).max()
         return (
             places
@@ -201,6 +203,16 @@ def psk(order: int) -> Source:
     """
     order = as_count(order, "order", 2, 256)
     return Source(np.exp(2j * np.pi * np.arange(order) / order).round(15) + 0.0)
+
+
+def nearest(values: Array, points: Array) -> Integers:
+    """The place of the nearest point to each value, in the complex plane."""
+    if len(values) * len(points) < 1 << 18:
+        return np.asarray(np.abs(values[:, None] - points).argmin(axis=1))
+    from scipy.spatial import KDTree
+
+    tree = KDTree(np.column_stack([points.real, points.imag]))
+    return np.asarray(tree.query(np.column_stack([values.real, values.imag]))[1])
 
 
 def square_axis(source: Source) -> Source | None:

@@ -4,6 +4,7 @@ import argparse
 
 from scantid import blind
 from scantid._arrays import as_number
+from scantid.blind._receive import MOST_STEP
 from scantid.cli._shared.input import open_recording
 from scantid.cli._shared.options import add_file, add_output, picked, threads
 from scantid.cli._shared.output import emit
@@ -45,8 +46,11 @@ def run(options: argparse.Namespace) -> int:
                 raise ValueError(
                     "--baud needs the sample rate, which this file lacks. Give --rate."
                 )
-            if rate < 2 * given["baud"]:
-                raise ValueError(f"--baud must be at most half the sample rate, which is {rate:g}.")
+            if not 2 <= rate / given["baud"] <= MOST_STEP:
+                raise ValueError(
+                    f"--baud must be from {rate / MOST_STEP:g} to {rate / 2:g}, which is half the "
+                    "sample rate."
+                )
             how["samples_per_symbol"] = rate / given["baud"]
         found = blind.receive(recording, source, **how, **threads(options, len(recording)))
     if options.symbols and found.bursts:

@@ -7,6 +7,7 @@ import numpy as np
 from scantid._arrays import Array, Floats, Integers
 from scantid._checks import Check, judge
 from scantid._engine import probe
+from scantid._kernels.equalizer import SPELL_LENGTH
 from scantid.blind._decisions import check_levels
 from scantid.blind._equalizer.passes import EYE, ROWS, STRETCHES, WRONG, EqualizerPass, Outputs
 from scantid.blind._equalizer.patterns import pattern_errors
@@ -15,6 +16,7 @@ from scantid.blind._equalizer.rivals import advantage, beat
 
 LEAST_EYE, WIDE_EYE = 0.2, 0.7
 PROBE = 16_384  # decisions whose frequencies and correlations are tested
+FEWEST_SPELLS, MOST_SPELLS = 6, 16  # that could hide a slip
 MOST_BEAT = 0.07  # of the squared residuals, in half distances; a closed eye has 1/3
 MOST_CODED = 0.35  # correlation; two binary symbols that pass for one of four levels give 0.4
 SPURIOUS = "eye", "shape", "beat", "levels", "pattern", "independence"
@@ -35,8 +37,11 @@ def check_lock(passes: EqualizerPass, found: Outputs, advice: str = "") -> Itera
     if not eyes.min() >= LEAST_EYE:  # the rest would only echo it
         return
     finding = f"In the worst stretch of the record, the eye's opening is {parts.min():.2f}."
-    remedy = f"It closes there, as when the carrier, clock or channel drifts.{advice}"
-    yield judge("drift", np.all(parts >= eyes / 2 - 2 / np.sqrt(rows)), finding, remedy)
+    if (closed := _closed_at(found.course, len(passes.equalizer.source.levels))) is not None:
+        finding += f" Near symbol {closed:,} it is shut for long enough to hide a slip."
+    remedy = f"That happens when the carrier, clock or channel drifts, or the signal fades.{advice}"
+    is_even = np.all(parts >= eyes / 2 - 2 / np.sqrt(rows))
+    yield judge("drift", is_even and closed is None, finding, remedy)
 
     symbols, soft = (_stretches(each) for each in (found.symbols, found.soft))
     squares = np.minimum(((soft - symbols) * (2 / rails.scale / rails.spacing)) ** 2, 1)
@@ -65,6 +70,9 @@ def check_lock(passes: EqualizerPass, found: Outputs, advice: str = "") -> Itera
     counts = np.array([np.bincount(each.ravel(), minlength=len(chances)) for each in codes])
     misses = counts / codes[0].size - chances
     room = 0.25 * chances + 4 * np.sqrt(chances / codes[0].size)
+    is_wide = bool(eyes.min() > WIDE_EYE)
+    if is_wide and len(chances) == 2:  # such as a preamble of flags; both levels must occur
+        room = np.maximum(room, 0.9 * chances.min())
     yield check_levels(np.all(np.abs(misses) <= room), misses)
 
     broken = pattern_errors(codes.astype(np.uint8))
@@ -73,7 +81,15 @@ def check_lock(passes: EqualizerPass, found: Outputs, advice: str = "") -> Itera
         finding = f"The decisions follow a test pattern, and {broken:.1%} of them break it."
         yield judge("pattern", broken <= most, finding, "The filter has learnt it; try fewer taps.")
     reach = max(32, passes.equalizer.taps // passes.equalizer.samples_per_symbol)
-    yield _independence(rails, symbols, reach, broken is not None, bool(eyes.min() > WIDE_EYE))
+    yield _independence(rails, symbols, reach, broken is not None, is_wide)
+
+
+def _closed_at(course: Floats, points: int) -> int | None:
+    """Where the eye is closed for spells on end, if it is. A fine alphabet's closes easily."""
+    spells = min(max(points, FEWEST_SPELLS), MOST_SPELLS)
+    means = np.convolve(course, np.full(spells, 1 / spells), "valid")
+    usual, worst = float(np.median(course[:: len(course) // 999 + 1])), int(means.argmax())
+    return SPELL_LENGTH * (worst + spells // 2) if means[worst] > 0.2 + usual else None
 
 
 def _independence(

@@ -11,7 +11,7 @@ from scantid._arrays import Array, Floats
 from scantid._kernels.equalizer import Slicer
 from scantid.blind._sources import Source, square_axis
 
-MOST_LEVELS = 256
+MOST_LEVELS, LEAST_SPACING = 256, 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +33,12 @@ class Rails:
             raise ValueError(
                 f"The source has {len(source.levels):,} points. The limit is {MOST_LEVELS}, or so "
                 "many on each axis of square QAM."
+            )
+        if rails.dimensions == 2 and rails.spacing < LEAST_SPACING:
+            raise ValueError("Two of the source's points all but coincide. Give them as one.")
+        if rails.dimensions == 2 and min(np.ptp(rails.by_dimension(rails.points), axis=1)) < 1e-6:
+            raise ValueError(
+                "The source's points lie on a line. Give real levels; any angle is found."
             )
         chances, powers = rails.source.probabilities, np.abs(rails.points) ** 2
         fourth = chances @ powers**2 - rails.dimensions * (rails.dimensions + 2)
@@ -57,8 +63,8 @@ class Rails:
     @cached_property
     def scale(self) -> float:
         """The source's standard deviation in each dimension."""
-        squares = np.abs(self.source.levels - self.mean) ** 2
-        return math.sqrt(self.source.probabilities @ squares / self.dimensions)
+        sizes = np.abs(self.source.levels - self.mean) * np.sqrt(self.source.probabilities)
+        return math.hypot(*sizes.tolist()) / math.sqrt(self.dimensions)
 
     @cached_property
     def points(self) -> Array:
@@ -66,15 +72,9 @@ class Rails:
         return np.asarray((self.source.levels - self.mean) / self.scale)
 
     @cached_property
-    def gaps(self) -> Floats:
-        """The distance from each of the points to its nearest neighbour."""
-        distances = np.abs(self.points - self.points[:, None])
-        return np.asarray(np.partition(distances, 1)[:, 1])
-
-    @cached_property
     def spacing(self) -> float:
-        """The least of the gaps."""
-        return float(self.gaps.min())
+        """The least distance between two of the points."""
+        return float(np.partition(np.abs(self.points - self.points[:, None]), 1)[:, 1].min())
 
     @cached_property
     def shares(self) -> Floats:

@@ -14,7 +14,7 @@ from scantid.blind._sync.passes import BLOCK, block_sums
 from scantid.blind._sync.smoothing import moving_mean
 
 HALF_SPACING = 2.6  # in standard deviations of that noise, which gives about 1% of errors
-WORST = -4.0  # the log-likelihood ratio of one symbol, so that an impulse counts for little
+IMPULSE = -4.0  # the log-likelihood ratio of one symbol, so that an impulse counts for little
 RINGS = 4  # in each standard deviation
 
 
@@ -62,7 +62,7 @@ class Alphabet:
         powers = moving_mean(block_sums(squares), 2)[:, None] / BLOCK
         powers = np.maximum(powers, self.rails.count * self.deviation**2)
         noise = half * (np.log(np.pi / half * powers) + squares.reshape(len(powers), -1) / powers)
-        return np.asarray(np.maximum(heights + noise.ravel(), WORST))
+        return np.asarray(np.maximum(heights + noise.ravel(), IMPULSE))
 
     def beats_rivals(self, outputs: Array) -> bool:
         """Whether it explains steady outputs better than hiss, a ring or a finer alphabet would."""

@@ -19,7 +19,7 @@ from scantid.blind._sync.smoothing import best_anchor, stretch
 from scantid.blind._sync.tracking import SHORTEST, on_clock, track
 
 SEED = 4096  # symbols that a lock starts from
-ROUNDS, MOST_REPEATS = 6, 32
+ROUNDS, CREEPS, MOST_REPEATS = 6, 5, 32
 LEAST_EVIDENCE = 60.0  # nats, beyond what the filter's taps gain by chance
 ALTERNATING = 0.55  # the correlation from which "symbols" are the half cycles of a carrier
 OVERLAP = 384  # symbols that two pieces share
@@ -32,6 +32,8 @@ def lock(
     recording: Array, source: Source, tuning: Tuning, start: float, stop: float
 ) -> Piece | None:
     """A piece of some window that locks, from a tuning that has no filter yet."""
+    if stop - start < SHORTEST * tuning.step:
+        return None
     samples, _, clock = on_clock(recording, tuning, start, stop)
     evidence = clock.coherence - 0.35 * np.quantile(clock.coherence, 0.9)
     middle = best_anchor(evidence)
@@ -108,14 +110,15 @@ def true_tuning(piece: Piece, *, step_is_stated: bool) -> tuple[float, float | N
     """
     points, (step, carrier) = piece.points, (piece.tuning.step, piece.tuning.carrier)
     turns, alias = piece.tuning.alphabet.turns, 0.0
-    if carrier is not None:
+    if turns > 1:
         alias = round(np.angle(np.vdot(points[:-1], points[1:])) / (2 * np.pi) * turns) / turns
         points = points * phasors(-alias * np.arange(len(points)))
     (changes,) = (np.abs(np.diff(points)) > piece.tuning.alphabet.rails.spacing / 2).nonzero()
     for k in range(1 if step_is_stated else min(MOST_REPEATS, len(changes) // 8), 1, -1):
         # Where a symbol's edge is slow, two neighbouring times share its changes.
         counts = np.bincount(changes % k, minlength=k)
-        if (counts + np.roll(counts, 1) * (k > 3)).max() > 0.9 * len(changes):
+        is_periodic = counts.max() > 0.99 * (len(points) // k)  # such as a preamble of flags
+        if (counts + np.roll(counts, 1) * (k > 3)).max() > 0.9 * len(changes) and not is_periodic:
             return k * step, None if carrier is None else carrier + alias / step
     if carrier is not None and (alias := round(piece.off_centre() * turns) / turns):
         return step, carrier + alias / step
@@ -162,11 +165,18 @@ def _extend(
     def tracked(k: int) -> Piece | None:
         span, anchor = sorted([bounds[k] - lead, bounds[k + 1]]), bounds[k] - shared / 2
         piece = track(recording, tuning, span[0], span[1], anchor)
-        if piece and len(piece) * tuning.step < 0.9 * (span[1] - span[0]):
-            # What lies beyond the lock has disturbed the smoothers.
-            margin = FRAME / 2 * tuning.step
-            span = [max(span[0], piece.at(0) - margin), min(span[1], piece.at(len(piece)) + margin)]
-            return track(recording, tuning, span[0], span[1], anchor) or piece
+        # What lies beyond a lock disturbs the smoothers, so creep up on its ends without that.
+        margin = FRAME / 2 * tuning.step
+        is_short = piece is not None and len(piece) * tuning.step < 0.9 * (span[1] - span[0])
+        for _ in range(CREEPS * is_short):
+            assert piece is not None
+            tried = [
+                max(span[0], piece.at(0) - margin),
+                min(span[1], piece.at(len(piece)) + margin),
+            ]
+            before, piece = piece, track(recording, tuning, tried[0], tried[1], anchor) or piece
+            if len(piece) < len(before) + 2 * BLOCK:
+                return piece if len(piece) > len(before) - 2 * BLOCK else before
         return piece
 
     for piece in team.map(tracked, range(len(bounds) - 1)):

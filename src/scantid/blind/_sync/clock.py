@@ -8,6 +8,8 @@ from scantid.blind._sync.smoothing import moving_mean
 from scantid.blind._sync.tones import follow
 
 FRAME = 64  # symbols
+SURE = 5.5  # standard errors of a tone that counts as there
+MOST_TILT = 0.22  # turns a symbol
 UPPER = slice(FRAME // 4, 3 * FRAME // 4 + 1)  # bins of a frame, round half the symbol rate
 LOWER = slice(UPPER.start + FRAME, UPPER.stop + FRAME)
 TAPER = (
@@ -30,24 +32,35 @@ class Clock:
         spectra = fft.fft(frames * TAPER.astype(np.float32), overwrite_x=True)
         products = spectra[:, UPPER] * spectra[:, LOWER].conj()
         powers = np.vecdot(frames, frames).real[:, None] + np.float32(1e-30)
-        np.maximum(
-            powers, powers.mean(), out=powers
-        )  # neither loud hiss nor a quiet gap counts much
+        # Neither a quiet gap nor loud hiss counts much. A signal that has locked has a power of 1.
+        usual = powers.mean() if weights is None else 2 * FRAME * 1.2
+        powers = usual * np.maximum(powers / usual, 1) ** (1 if weights is None else 2)
         self.weights = (
             _learnt(spectra / np.sqrt(powers), products / powers) if weights is None else weights
         )
-        phase, self.coherence = follow(products @ self.weights.astype(np.complex64) / powers[:, 0])
+        self._tone = products @ self.weights.astype(np.complex64) / powers[:, 0]
+        phase, self.coherence = follow(self._tone)
         self.offsets, self._spectra, self._powers = -phase, spectra, powers
 
     def centre(self) -> float:
         """How far the middle of the two edges lies from the carrier, in turns a symbol."""
-        products = self._spectra[:, :FRAME] * self._spectra[:, FRAME:].conj() / self._powers
+        spectra = self._spectra / np.sqrt(self._powers)
+        products, levels = (
+            spectra[:, :FRAME] * spectra[:, FRAME:].conj(),
+            np.vecdot(spectra.T, spectra.T).real,
+        )
         beats = np.abs(np.exp(2j * np.pi * self.offsets) @ products) ** 2
         beats -= np.vecdot(products.T, products.T).real
-        weights = np.maximum(beats - 0.2 * beats.max(), 0)
-        return float(np.angle(-weights @ np.exp(2j * np.pi * np.arange(FRAME) / FRAME))) / (
-            2 * np.pi
-        )
+        # Echoes tilt the beats, but hardly their coherence. That may be flat, with wide pulses.
+        rough, fine = _middle(beats), _middle(beats / (levels[:FRAME] * levels[FRAME:] + 1e-30))
+        return fine if abs(fine - rough) < MOST_TILT else rough
+
+    def may_slip(self) -> Array:
+        """Whether the tone runs against the course that was found for it, in each frame."""
+        rest = self._tone * np.exp(2j * np.pi * self.offsets)
+        usual = max(float(rest.real.mean()), 1e-30)
+        reach = min(int(SURE**2 * float(np.mean(rest.imag**2)) / usual**2 / 2 + 0.25), len(rest))
+        return moving_mean(rest.real, reach) < 0.1 * usual
 
     def times(self, count: float) -> Floats:
         """The time of every knot of the symbols within a `count` of nominal ones, in those."""
@@ -65,6 +78,12 @@ class Clock:
         return np.asarray(
             np.interp(np.arange(np.ceil(first), last + KNOT, KNOT // 2), numbers, middles)
         )
+
+
+def _middle(profile: Floats) -> float:
+    """That of its peak, in turns from the middle bin."""
+    weights = np.maximum(profile - 0.2 * profile.max(), 0)
+    return float(np.angle(-weights @ np.exp(2j * np.pi * np.arange(FRAME) / FRAME))) / (2 * np.pi)
 
 
 def _learnt(spectra: Array, products: Array) -> Floats:

@@ -57,22 +57,22 @@ def guesses(windows: Array, step: float | None, may_be_baseband: bool) -> list[l
 
     length, is_real = windows.shape[1], windows.dtype.kind != "c"
     spectra = fft.fft(windows)
-    powers = np.zeros((len(windows), length + 1))
-    np.cumsum(spectra.real**2 + spectra.imag**2, axis=1, out=powers[:, 1:])
+    roots = np.zeros((len(windows), length + 1))
+    np.cumsum(np.sqrt(np.abs(spectra)), axis=1, out=roots[:, 1:])  # a tone counts for little
     found: list[list[Guess]] = [[] for _ in windows]
     for cell, lines in rates_for(length, step):
-        levels = np.diff(powers[:, : length // (1 + is_real) + 1 : cell])
+        levels = np.diff(roots[:, : length // (1 + is_real) + 1 : cell]) ** 4
         for at_baseband in [False, True][: 1 + (is_real and may_be_baseband)]:
             cells, heights = _bands(levels, is_real, at_baseband)
             for row, line, strength, band in _lines(
                 spectra, cells, heights, cell, lines, 1 + at_baseband
             ):
                 carrier = None
-                if at_baseband and not _is_low_pass(powers[row], line):
+                if at_baseband and not _is_low_pass(roots[row], line):
                     continue
                 if not at_baseband:
                     middle = _middle(band, heights[row].repeat(cell), line) + cells[row, 0] * cell
-                    if is_real and not _is_band_pass(powers[row], middle, line):
+                    if is_real and not _is_band_pass(roots[row], middle, line):
                         continue
                     carrier = float(middle / length + 0.5) % 1 - 0.5
                 found[row].append(
@@ -87,7 +87,6 @@ def _bands(levels: Floats, is_real: bool, at_baseband: bool) -> tuple[Integers, 
     if at_baseband:
         cells = np.broadcast_to(offsets, (len(levels), PER_BAND))
         return cells, levels[:, np.minimum(np.maximum(offsets, -1 - offsets), count - 1)]
-    # Under a low power of the levels, a tone counts for little.
     sums = np.sqrt(np.sqrt(np.hstack([levels, levels[:, :PER_RATE] * (not is_real)]))).cumsum(
         axis=1
     )
@@ -110,6 +109,7 @@ def _lines(
     bins = cells[:, :1] * cell + np.arange(PER_BAND * cell)
     bands = np.take_along_axis(spectra, bins % spectra.shape[1], axis=1)
     bands /= np.abs(bands) + np.float32(1e-30)
+    heights = np.sqrt(heights)  # a cell that an edge only half fills must still count
     ordered = np.sort(heights, axis=1)
     top, floor = ordered[:, -PER_RATE // 4, None], ordered[:, 2, None]
     above = np.maximum(heights - floor, 0.01 * heights)
@@ -149,18 +149,18 @@ def _focus(heights: Floats, rate: float) -> float:
     return float(np.convolve(above, np.ones(round(rate / 3))).max() / (above.sum() or 1))
 
 
-def _is_band_pass(powers: Floats, middle: float, line: int) -> bool:
-    """Whether a real signal is weaker below a band than in it. `powers` is a cumulative sum."""
+def _is_band_pass(roots: Floats, middle: float, line: int) -> bool:
+    """Whether a real signal is weaker below a band than in it. `roots` is as in `guesses`."""
     edge, low, high = (int(middle + share * line) for share in (-0.5, -0.25, 0.25))
     return edge > 0 and bool(
-        powers[edge] / edge < 0.5 * (powers[high] - powers[low]) / (high - low)
+        roots[edge] / edge < 0.5**0.25 * (roots[high] - roots[low]) / (high - low)
     )
 
 
-def _is_low_pass(powers: Floats, line: int) -> bool:
+def _is_low_pass(roots: Floats, line: int) -> bool:
     """Whether a real signal fills the low end of the band that such a rate needs."""
     edges = (line * np.array([0.05, 0.25, 0.5, 0.75])).astype(int)
-    levels = np.diff(powers[edges]) / np.diff(edges)
+    levels = (np.diff(roots[edges]) / np.diff(edges)) ** 4
     return bool(levels[0] > 0.25 * levels.max())
 
 

@@ -37,7 +37,12 @@ def read(recording: Array, start: int, stop: int, level: Level) -> Array:
     single = np.empty(len(samples), np.complex64 if samples.dtype.kind == "c" else np.float32)
     with np.errstate(over="ignore"):
         exact = np.result_type(samples, np.float32).type
-        np.multiply(samples - exact(centre), 1 / size, out=single, casting="same_kind")
+        np.multiply(
+            samples - exact(centre),
+            1 / max(size, float(np.finfo(exact).tiny)),
+            out=single,
+            casting="same_kind",
+        )
     parts_of(single).clip(-limit, limit, out=parts_of(single))
     return single
 

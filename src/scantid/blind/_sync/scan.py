@@ -25,6 +25,7 @@ BATCH, MOST_BATCHES = 1 << 17, 8  # samples of windows that are searched togethe
 LOUDEST = 8  # the limit of an impulse, over nearly the largest of the other samples
 RISE = 1.4  # the factor by which a later window's line counts as stronger
 CLEAR = 40  # the strength of a line that noise never gives
+QUIETING = 2.5  # the factor by which hiss must fall
 PARTS = 32  # of a window, whose means show whether its own is chance
 PERSISTENCE = 6  # windows in a row that fail to lock, after which ever fewer are tried
 
@@ -44,7 +45,7 @@ class Window(NamedTuple):
 
 
 class Scan:
-    """Its `bursts` come in the order of their finding. `missed` holds clocks that gave no lock."""
+    """Its `bursts` come in the order of their finding. `missed` tells of a clock with no lock."""
 
     def __init__(self, recording: Array, source: Source, step: float | None, team: Team) -> None:
         self._recording, self._source, self._step, self._team = recording, source, step, team
@@ -120,23 +121,26 @@ class Scan:
 
     def _searched(self, filled: int, length: int, firsts: Array) -> list[Window]:
         is_complex = self._recording.dtype.kind == "c"
-        rows, levels = (
-            np.zeros((len(firsts), length), np.complex64 if is_complex else np.float32),
-            [],
-        )
+        rows = np.zeros((len(firsts), length), np.complex64 if is_complex else np.float32)
+        found, may_be_baseband = [], self._source.levels.dtype.kind != "c"
         for row, first in zip(rows, firsts.tolist(), strict=True):
-            levels.append(_level(self._recording[first : first + filled]))
-            row[:filled] = read(self._recording, first, first + filled, levels[-1])
-        ramp = np.linspace(
-            0, 1, filled // 32, dtype=np.float32
-        )  # a step would leak into weak cells
-        rows[:, : len(ramp)] *= ramp
-        rows[:, filled - len(ramp) : filled] *= ramp[::-1]
-        found = guesses(rows, self._step, self._source.levels.dtype.kind != "c")
-        return [
-            Window(k, k + filled, level, own)
-            for k, level, own in zip(firsts.tolist(), levels, found, strict=True)
-        ]
+            level = _level(self._recording[first : first + filled])
+            row[:filled] = read(self._recording, first, first + filled, level)
+            found.append(Window(first, first + filled, level, []))
+        spans = [(k, 0, filled) for k in range(len(rows))]
+        spans += _quiet_stretches(rows[:, :filled]) if may_be_baseband and not is_complex else []
+        rows = rows[[k for k, *_ in spans]]
+        for row, (_, start, stop) in zip(rows, spans, strict=True):
+            ramp = np.linspace(0, 1, (stop - start) // 32, dtype=np.float32)  # a step would leak
+            row[:start] = row[stop:] = 0
+            row[start : start + len(ramp)] *= ramp
+            row[stop - len(ramp) : stop] *= ramp[::-1]
+        for (k, start, stop), own in zip(
+            spans, guesses(rows, self._step, may_be_baseband), strict=True
+        ):
+            window = Window(int(firsts[k]) + start, int(firsts[k]) + stop, found[k].level, own)
+            found[k] = max(found[k], window, key=lambda each: each.strength)
+        return found
 
     def _seed(self, window: Window) -> Piece | None:
         for step, carrier, *_ in window.guesses:
@@ -147,8 +151,11 @@ class Scan:
             locked = partial(
                 lock, self._recording, self._source, start=window.start, stop=window.stop
             )
-            seed, is_stated = locked(tuning), self._step is not None
-            if seed and (truth := true_tuning(seed, step_is_stated=is_stated)):
+            if seed := locked(tuning):
+                seed = max(
+                    [seed, *filter(None, map(locked, _near_aliases(tuning, seed)))], key=_evidence
+                )
+            if seed and (truth := true_tuning(seed, step_is_stated=self._step is not None)):
                 seed = locked(replace(tuning, step=truth[0], carrier=truth[1]))
             if seed:
                 return seed
@@ -160,6 +167,37 @@ class Scan:
         span = int(pieces[0].at(0)), int(pieces[-1].at(len(pieces[-1]))) + 1
         bisect.insort(self._covered, (max(span[0], low), min(span[1], high)))
         return pieces
+
+
+def _near_aliases(tuning: Tuning, seed: Piece) -> list[Tuning]:
+    """The carriers that keep the line, but not the alphabet: in APSK, one ring alone."""
+    alphabet, (step, carrier) = tuning.alphabet, (seed.tuning.step, seed.tuning.carrier)
+    if carrier is None or alphabet.line.harmonic == alphabet.turns:
+        return []
+    shift = 1 / alphabet.line.harmonic / step
+    return [replace(tuning, step=step, carrier=carrier + k * shift) for k in (-1, 1)]
+
+
+def _evidence(piece: Piece) -> float:
+    return piece.evidence * len(piece)
+
+
+def _quiet_stretches(rows: Array) -> list[tuple[int, int, int]]:
+    """The row, start and stop of each window's longest one, if it has loud hiss too.
+
+    An FM receiver's hiss falls while there is a signal, and most of all at high frequencies.
+    """
+    each = rows.shape[1] // PARTS
+    changes = np.diff(rows[:, : PARTS * each].reshape(len(rows), PARTS, each), 2)
+    powers = np.sort(hiss := np.vecdot(changes, changes))
+    low, high = powers[:, 2], powers[:, -3]
+    found = []
+    for row in np.flatnonzero((high > QUIETING * low) & (low > 0)).tolist():
+        is_quiet = hiss[row] < np.sqrt(low[row]) * np.sqrt(high[row])
+        runs = np.flatnonzero(np.diff(is_quiet, prepend=False, append=False)).reshape(-1, 2)
+        start, stop = runs[np.diff(runs).argmax()].tolist()
+        found += [(row, start * each, stop * each)] * ((stop - start) * each >= SHORTEST_GAP)
+    return found
 
 
 def _rises(windows: Iterable[Window]) -> Iterator[list[Window]]:

@@ -9,6 +9,7 @@ from scantid.blind._sync.smoothing import moving_sum, smooth
 RIDGE_COSTS = np.array([0, 1, 3, 5.5, 8, 10, 12, 14, 16])  # of a move by so many bins
 REACHES = 2, 6, 18, 54  # of the windows that may unwrap a phase
 SHORT_FRAME = 8
+STEADY = 0.85  # the coherence of a tone that is clear
 
 
 def best_path(scores: Array, costs: Floats) -> Floats:
@@ -40,7 +41,8 @@ def ridge(tone: Array, length: int, times: Floats) -> Floats:
 def follow(tone: Array) -> tuple[Floats, Floats]:
     """The phase in turns, and how well each sample's neighbours foretell it.
 
-    The frequency is steady, or the ridge's. The window that foretells best unwraps the rest.
+    The frequency is steady; or the turn from sample to sample, if that is clear; or the ridge's.
+    The window that foretells best unwraps the rest.
     """
     from scipy import fft
 
@@ -55,11 +57,17 @@ def follow(tone: Array) -> tuple[Floats, Floats]:
         return best
 
     n, size = len(tone), fft.next_fast_len(4 * len(tone))
-    line = np.abs(fft.fft(tone, size)).argmax() / size if n > SHORT_FRAME else 0
-    best = tried(np.arange(n) * ((line + 0.5) % 1 - 0.5))
-    if best[1] == REACHES[0] and n >= 2 * SHORT_FRAME:
-        drifting = tried(ridge(tone, SHORT_FRAME, np.arange(n, dtype=float)).cumsum())
-        best = drifting if drifting[0] > 1.02 * best[0] else best
+    line = int(np.abs(fft.fft(tone, size)).argmax()) / size if n > SHORT_FRAME else 0
+    best = tried(np.arange(n, dtype=float) * ((line + 0.5) % 1 - 0.5))
+    if best[0] < STEADY * np.abs(tone).sum() and n > 3:
+        turns = tone[1:] * tone[:-1].conj()
+        local = moving_sum(turns, 2)
+        if np.abs(local).sum() > STEADY * moving_sum(np.abs(turns), 2).sum():
+            phase = np.append(0, np.unwrap(np.angle(local)).cumsum() / (2 * np.pi))
+            best = max(best, tried(phase), key=lambda each: each[0])
+        elif n >= 2 * SHORT_FRAME:  # a ridge also fits the noise, so it must do clearly better
+            drifting = tried(ridge(tone, SHORT_FRAME, np.arange(n, dtype=float)).cumsum())
+            best = drifting if drifting[0] > best[0] + 0.25 * np.abs(tone).sum() else best
     _, reach, foretold, phase, steady = best
     rough = np.unwrap(np.angle(moving_sum(moving_sum(steady, reach), reach // 2)))
     rest = steady * np.exp(-1j * rough)

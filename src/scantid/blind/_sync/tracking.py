@@ -82,14 +82,17 @@ def track(
     look = _first_look(outputs, carrier.phases if carrier else np.zeros(len(edges)), alphabet)
 
     may_slip = carrier.margins < LEAST_MARGIN if carrier else np.zeros(len(look.gains), bool)
+    frames = ((times[1:] - start) / (FRAME * tuning.step)).astype(np.intp)
+    locally = moving_mean(look.evidence, FRAME // BLOCK // 2)
+    may_slip |= clock.may_slip().take(frames, mode="clip") & (locally < 0.85 * _usual(locally))
     look.evidence[may_slip] = -PATIENCE
     middle = best_anchor(look.evidence) if anchor is None else int(times[1:-1].searchsorted(anchor))
-    if anchor is not None:  # a piece ends where the tuning no longer serves; the next has a new one
-        is_detuned = np.abs(np.diff(times) / (BLOCK * tuning.step) - 1) > RATE_CHANGE
-        if carrier:
-            most = min(DETUNING * alphabet.rails.spacing, 0.4 / alphabet.line.harmonic)
-            is_detuned |= np.abs(carrier.frequencies) > most
-        look.evidence[is_detuned & (np.abs(edges[1:] - edges[middle]) > 4 * SHORTEST)] = WORST
+    # A piece ends where its tuning no longer serves. A first one has only a rough carrier yet.
+    is_detuned = np.abs(np.diff(times) / (BLOCK * tuning.step) - 1) > RATE_CHANGE
+    if carrier and anchor is not None:
+        most = min(DETUNING * alphabet.rails.spacing, 0.4 / alphabet.line.harmonic)
+        is_detuned |= np.abs(carrier.frequencies) > most
+    look.evidence[is_detuned & (np.abs(edges[1:] - BLOCK * middle) > 2 * SHORTEST)] = WORST
     first, last = _locked(look.evidence, may_slip, middle)
     if BLOCK * (last - first) < SHORTEST:
         if anchor is not None:
@@ -112,6 +115,11 @@ def track(
     course = np.column_stack([edges[: len(times)], times, phases, at_edges(gains), baselines])
     learnt = replace(tuning, edge_weights=clock.weights, spread=carrier.spread if carrier else None)
     return Piece(samples, look.points, np.vstack([course[:-1:4], course[-1]]), evidence, learnt)
+
+
+def _usual(evidence: Floats) -> float:
+    """That of the better blocks."""
+    return float(np.partition(evidence, -len(evidence) // 4)[-len(evidence) // 4])
 
 
 def _locked(evidence: Floats, may_slip: Array, middle: int) -> tuple[int, int]:
