@@ -58,7 +58,9 @@ def guesses(windows: Array, step: float | None, may_be_baseband: bool) -> list[l
     length, is_real = windows.shape[1], windows.dtype.kind != "c"
     spectra = fft.fft(windows)
     roots = np.zeros((len(windows), length + 1))
-    np.cumsum(np.sqrt(np.abs(spectra)), axis=1, out=roots[:, 1:])  # a tone counts for little
+    sizes = np.abs(spectra)
+    spectra *= 1 / (sizes + np.float32(1e-30))
+    np.cumsum(np.sqrt(sizes), axis=1, out=roots[:, 1:])  # a tone counts for little
     found: list[list[Guess]] = [[] for _ in windows]
     for cell, lines in rates_for(length, step):
         levels = np.diff(roots[:, : length // (1 + is_real) + 1 : cell]) ** 4
@@ -98,7 +100,7 @@ def _bands(levels: Floats, is_real: bool, at_baseband: bool) -> tuple[Integers, 
 
 
 def _lines(
-    spectra: Array, cells: Integers, heights: Floats, cell: int, lines: range, copies: int
+    white: Array, cells: Integers, heights: Floats, cell: int, lines: range, copies: int
 ) -> Iterator[tuple[int, int, float, Array]]:
     """Each window that has a clear line: its row, the line's bin and strength, and the white band.
 
@@ -106,9 +108,10 @@ def _lines(
     """
     from scipy import fft
 
-    bins = cells[:, :1] * cell + np.arange(PER_BAND * cell)
-    bands = np.take_along_axis(spectra, bins % spectra.shape[1], axis=1)
-    bands /= np.abs(bands) + np.float32(1e-30)
+    bands = np.empty((len(white), PER_BAND * cell), white.dtype)
+    for band, spectrum, first in zip(bands, white, (cells[:, 0] * cell).tolist(), strict=True):
+        head = spectrum[first % len(spectrum) :][: len(band)]
+        band[: len(head)], band[len(head) :] = head, spectrum[: len(band) - len(head)]
     heights = np.sqrt(heights)  # a cell that an edge only half fills must still count
     ordered = np.sort(heights, axis=1)
     top, floor = ordered[:, -PER_RATE // 4, None], ordered[:, 2, None]
@@ -124,7 +127,9 @@ def _lines(
     # Noise gives each line the overlap of the weights with themselves, or more if it is unsteady.
     overlaps = fft.irfft(np.abs(fft.rfft(weights**2, 2 * PER_BAND)) ** 2)
     powers /= (
-        copies * cell * (overlaps[:, np.array(lines) // cell] + 0.01 * overlaps[:, :1] + 1e-30)
+        copies
+        * cell
+        * (overlaps[:, np.arange(lines.start, lines.stop) // cell] + 0.01 * overlaps[:, :1] + 1e-30)
     )
     middle = np.partition(powers, len(lines) // 2, axis=1)[:, len(lines) // 2]
     strengths = powers.max(axis=1) / np.maximum(middle / 1.05, 1)
