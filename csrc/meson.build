@@ -13,7 +13,7 @@ builds = []
 foreach name, flags : instruction_sets
   builds += static_library(
     name,
-    ['table.c', 'load.c', 'linear.c', 'single.c', 'likelihood.c', 'moments.c', 'spectra.c', 'trellis.c', 'slicer.c', 'sync.c'],
+    ['table.c', 'load.c', 'linear.c', 'filter.c', 'single.c', 'likelihood.c', 'moments.c', 'spectra.c', 'trellis.c', 'slicer.c', 'sync.c'],
     c_args: flags + scheduling + ['-DST_ISA=' + name, '-ffp-contract=fast', '-Wall', '-Wextra'],
     gnu_symbol_visibility: 'hidden',
   )

@@ -177,6 +177,12 @@ enum { ST_STATISTICS = 2 }; /* of each branch, in the table of `st_windows` */
     X(void, cross,                                                                               \
       (double *const *sums, const double *const *left, int rows, const double *const *right,     \
        int columns, ptrdiff_t n))                                                                \
+    /* The states x[t] = A x[t - 1] + b u[t] for any n > 0, as columns ST_TILE apart; `state` */ \
+    /* moves on. The table has `width` rows of ST_PAD steps for each: its response to a pulse */ \
+    /* at each of those steps, and then to each state before them. */                            \
+    X(void, respond,                                                                             \
+      (double *out, const double *table, ptrdiff_t width, double *state, const double *u,        \
+       ptrdiff_t order, ptrdiff_t n))                                                            \
     /* Subtract `shift` from any n samples, and return their sum. */                             \
     X(double, recentre, (double *samples, double shift, ptrdiff_t n))                            \
     /* The m bins of a frame of 2m samples; m is a power of 2, from 8 on. */                     \

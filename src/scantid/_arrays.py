@@ -44,9 +44,12 @@ def as_vector(value: Any, name: str, *, complex_ok: bool = False) -> Array:
     return array
 
 
-def as_finite_vector(value: Any, name: str, length: int | None = None) -> Floats:
+def as_finite_vector(
+    value: Any, name: str, length: int | None = None, *, complex_ok: bool = False
+) -> Floats:
     """A private copy of a short vector of finite numbers."""
-    vector = in_memory(as_vector(value if np.ndim(value) else [value], name)).astype(np.float64)
+    vector = in_memory(as_vector(value if np.ndim(value) else [value], name, complex_ok=complex_ok))
+    vector = vector.astype(complex if complex_ok else float)
     if length is not None and len(vector) != length:
         raise ValueError(f"{name} needs {length} entries, but has {len(vector)}.")
     if not np.isfinite(vector).all():

@@ -21,12 +21,12 @@ BAND: dict[str, Any] = {"color": "0.5", "alpha": 0.2, "linewidth": 0}  # of what
 
 
 def panels(*labels: tuple[str, str, str]) -> tuple[Figure, list[Axes]]:
-    """Axes, from the title, x label and y label of each. Past the third they form a second row."""
+    """Axes, from the title, x label and y label of each. There are up to three in a row."""
     try:
         from matplotlib import pyplot
     except ImportError:
         raise ImportError("Pictures need matplotlib, which is scantid's plot extra.") from None
-    counts = [count for count in (min(len(labels), 3), len(labels) - 3) if count > 0]
+    counts = [min(left, 3) for left in range(len(labels), 0, -3)]
     figure = pyplot.figure(figsize=(max(4 * counts[0], 6), 3.5 * len(counts)), layout="constrained")
     rows = figure.add_gridspec(len(counts), 1)
     grid = [rows[row].subgridspec(1, count) for row, count in enumerate(counts)]
@@ -40,7 +40,9 @@ def panels(*labels: tuple[str, str, str]) -> tuple[Figure, list[Axes]]:
     return figure, every
 
 
-def draw_taps(axes: Axes, places: Array, taps: Floats, errors: Floats | None = None) -> None:
+def draw_taps(
+    axes: Axes, places: Array, taps: Floats, errors: Floats | None = None, *, integer: bool = True
+) -> None:
     """A filter, with intervals of these half-widths."""
     few = len(taps) <= 80
     (line,) = axes.plot(places, taps, "o" if few else "-", markersize=4, linewidth=1.2)
@@ -52,7 +54,7 @@ def draw_taps(axes: Axes, places: Array, taps: Floats, errors: Floats | None = N
         else:
             band(axes, line, taps - errors, taps + errors)
     axes.axhline(0, **GUIDE)
-    axes.locator_params(axis="x", integer=True, min_n_ticks=1)
+    axes.locator_params(axis="x", integer=integer, min_n_ticks=1)
 
 
 def band(axes: Axes, line: Line2D, low: Array, high: Array) -> None:

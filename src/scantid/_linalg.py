@@ -1,11 +1,12 @@
 """Small symmetric systems, judged after scaling so that the parameters' units do not matter."""
 
 import functools
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from scantid._arrays import Floats
+from scantid._arrays import Array, Floats
 
 # Sums of products are good to about 1e-15, so smaller pivots and eigenvalues are rounding.
 LEAST_PIVOT, LEAST_EIGENVALUE = 1e-14, 1e-13
@@ -60,6 +61,12 @@ def spectrum(matrix: Floats) -> tuple[Floats, Floats, Floats]:
     return values, vectors, scale
 
 
+def eigenvalues(matrix: Floats) -> Array:
+    """Those of any small square matrix, without the overhead of NumPy's checks."""
+    real, imaginary, *_ = _lapack().dgeev(matrix, 0, 0)
+    return np.asarray(real + 1j * imaginary)
+
+
 def made_definite(matrix: Floats) -> Cholesky:
     """The matrix with its eigenvalues mirrored and lifted until it is positive definite."""
     values, vectors, scale = spectrum(matrix)
@@ -79,6 +86,16 @@ def factor(matrix: Floats) -> Cholesky:
     lifted = matrix.copy()
     lifted.ravel()[:: len(matrix) + 1] = matrix.diagonal() * (1 + 1e-9) + 1e-200
     return definite(lifted)
+
+
+def root_of(cov: Array) -> Array:
+    """A matrix R with R R^H equal to a covariance, which may be singular or infinite."""
+    if not np.isfinite(cov).all():
+        return np.full(cov.shape, np.inf)
+    with suppress(np.linalg.LinAlgError):
+        return np.linalg.cholesky(cov)
+    values, vectors, scale = spectrum(cov)
+    return vectors * np.sqrt(np.maximum(values, 0)) * scale[:, None]
 
 
 def rank(gram: Floats) -> int:

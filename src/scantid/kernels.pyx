@@ -8,7 +8,7 @@ from scantid._kernels.isa cimport *
 from scantid._kernels.likelihood cimport HEAD, Bins, Observed, Spans, add_likelihood
 from scantid._kernels.moments cimport add_moments, offset_of
 from scantid._kernels.centred cimport Centred, plane_size, third_place
-from scantid._kernels.tiles cimport Input, LagMatrix
+from scantid._kernels.tiles cimport Input, LagMatrix, Made
 
 cdef enum:
     NO_MEMORY = -1
@@ -25,14 +25,15 @@ cdef int likelihood_pass(const double *samples, const unsigned char *bits, Py_ss
     cdef Input *signals = <Input *>calloc(inputs, sizeof(Input))
     cdef double *sums = point + d + inputs
     cdef long long[2] bounds = [min(taps - 1, n), n]
-    cdef LagMatrix matrix = LagMatrix(signals, point + d, NULL, inputs, p, 0, n, False)
+    cdef LagMatrix matrix = LagMatrix(signals, point + d, NULL, inputs, p, 0, n, False,
+                                      Made(0, NULL, NULL, NULL, False))
     cdef Observed record
     cdef st_link link
     cdef int status = NO_MEMORY
     if point and signals:
         for i in range(inputs):
             signals[i].signal = st_signal(<const char *>(samples + i), inputs * sizeof(double), ST_F64)
-            signals[i].taps, signals[i].abreast = taps, inputs - i if taps == 1 else 1
+            signals[i].gain, signals[i].taps, signals[i].abreast = 1, taps, inputs - i if taps == 1 else 1
         memcpy(point, parameters, (p + 1) * sizeof(double))
         point[p + 1] = point[p + 2] = flips
         memset(&record, 0, sizeof(record))

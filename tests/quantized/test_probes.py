@@ -13,10 +13,12 @@ from scantid import quantized as qz
 from scantid._engine import Team
 from scantid._kernels import scores
 from scantid._kernels.likelihood import carry
+from scantid._terms.design import Design
 from scantid.quantized._model.layout import Kernel
-from scantid.quantized._passes.likelihood import LikelihoodPass, Order
+from scantid.quantized._passes.likelihood import LikelihoodPass
 from scantid.quantized._passes.probes import probe_pass
 from scantid.quantized._passes.record import SensorRecord
+from scantid.quantized._passes.sums import Order
 
 SEEDS = st.integers(0, 2**32)
 SENSOR = qz.Comparator("above", 0.0, 1.0, 0.05)
@@ -44,7 +46,7 @@ def test_the_probe_pass_is_the_likelihood_with_further_columns(
     bits = np.where(rng.random(n) < 0.1, np.nan, rng.random(n) < 0.5)
     term, link = lags(u, taps, delay=delay, feedback=feedback), SENSOR._link()
     with Team() as team:
-        record = SensorRecord(term, bits, link, None)
+        record = SensorRecord(Design(term), bits, link, None)
         likelihood, v = LikelihoodPass(record, team), np.r_[theta.ravel(), 0.2, link.own]
         final = likelihood.sums(link, Order.FISHER, v, final=True)
         found = probe_pass(likelihood, link, v, final, n, None)

@@ -6,25 +6,23 @@ import numpy as np
 import pytest
 import quantized_reference as ref
 from numpy.testing import assert_allclose
-from scipy import optimize, signal, special
 
 from scantid import FitWarning, lags
 from scantid import quantized as qz
 from scantid._engine import Team
-from scantid._terms.term import Term
+from scantid._terms.design import Design
 from scantid.quantized._model.coordinates import Coordinates
 from scantid.quantized._passes.likelihood import LikelihoodPass
 from scantid.quantized._passes.record import SensorRecord
 from scantid.quantized._solve import newton as solver
 from scantid.quantized._solve.objective import Objective
-from scantid.quantized._solve.search import search
 
 STATED = qz.Comparator("above", 0.5, 1.0, 0.1)
 
 
 def objective_of(term, bits, sensor=STATED):
     link = sensor._link()
-    record = SensorRecord(term, bits, link, None)
+    record = SensorRecord(Design(term), bits, link, None)
     coordinates = Coordinates(link, record.scales, plain_taps=True)
     return Objective(LikelihoodPass(record, Team(1)), coordinates)
 
@@ -47,34 +45,6 @@ def test_a_converged_fit_is_within_tol(rng, tol):
     fit = qz.fit(lags(u, 20, initial="zero"), bits, STATED, tol=tol)
     at = ref.sums(matrix, bits, STATED, fit.theta)
     assert fit.converged and np.abs(np.linalg.solve(at.hessian, at.score)).max() < tol
-
-
-class OnePole(Term):
-    """b / (1 - a / q) of the first signal."""
-
-    is_linear = False
-
-    def linearised(self, theta):
-        if abs(theta[1]) >= 1:
-            return self.signals, theta * np.nan
-        filtered = signal.lfilter([1], [1, -theta[1]], self.signals[0])
-        again = signal.lfilter([0, theta[0]], [1, -theta[1]], filtered)
-        return (filtered, again), np.array([theta[0], 0])
-
-
-@pytest.mark.parametrize("n", [3000, 60_000])
-def test_a_nonlinear_term_needs_no_other_solver(rng, n):
-    u = 0.2 + rng.standard_normal(n)
-    bits = ref.draw(signal.lfilter([0.8], [1, -0.7], u), STATED, rng)
-
-    def cost(theta):
-        x = signal.lfilter([theta[0]], [1, -theta[1]], u) - 0.5
-        return -np.log(0.1 + 0.8 * special.ndtr(np.where(bits, x, -x))).mean()
-
-    expected = optimize.root(lambda theta: ref.slopes(cost, theta), [0.8, 0.7]).x
-    ascent = search(objective_of(OnePole((u, u)), bits), 1e-7, 100, [np.array([0.5, 0.3])])
-    assert ascent.converged
-    assert_allclose(ascent.z, expected, atol=1e-6)
 
 
 def test_em_takes_only_the_papers_steps_from_least_squares(rng, monkeypatch):

@@ -60,6 +60,16 @@ def _add_checks(tree: dict[str, Any]) -> None:
     """Format 1 holds a verdict without its reasons, or for a `Fit` none, and a plainer sensor."""
     if tree["type"] == "Fit":
         empty = {"checks": {}, "correlation": np.empty((0, 0)), "course": np.empty((0, 3))}
+        empty |= {"candidates": (), "cov_roots": {}}
+        lagged, taps = tree["delay"] is not None, tree["theta"]["shape"][0] // len(tree["inputs"])
+        form = {
+            "type": "Structure",
+            "kind": "lags" if lagged else "matrix",
+            "inputs": tree["inputs"],
+        }
+        form |= {"taps": taps, "poles": 0, "delay": tree["delay"] or 0, "initial": "unknown"}
+        form |= {"feedback": False, "rows": 0}
+        tree["structure"] = {"type": "dict", "items": [["u" if lagged else "x", form]]}
         tree |= {name: as_tree(each, tagged=True) for name, each in empty.items()}
         tree["trusted"], tree["sensor"]["offset"] = None, 0.0
         if tree["sensor"]["type"] == "Comparator":

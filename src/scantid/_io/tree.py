@@ -17,7 +17,7 @@ def as_tree(value: Any, *, tagged: bool) -> Any:
     In a plain one, what is not finite is null, and a complex number is [real, imaginary].
     """
 
-    def node(kind: str, **fields: Any) -> dict[str, Any]:
+    def node(kind: str, /, **fields: Any) -> dict[str, Any]:
         fields = {name: as_tree(each, tagged=tagged) for name, each in fields.items()}
         return {"type": kind, **fields} if tagged else fields
 

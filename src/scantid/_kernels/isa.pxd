@@ -107,6 +107,7 @@ cdef extern from "scantid.h" nogil:
                          Py_ssize_t, st_ahead *) noexcept nogil
         void multiply(double *, column, column, double, column, column, Py_ssize_t) noexcept nogil
         void cross(double **, column *, int, column *, int, Py_ssize_t) noexcept nogil
+        void respond(double *, column, Py_ssize_t, double *, column, Py_ssize_t, Py_ssize_t) noexcept nogil
         double recentre(double *, double, Py_ssize_t) noexcept nogil
         void transform(double *, const st_pairs *, const st_roots *, Py_ssize_t) noexcept nogil
         void cross_spectra(double *, const st_couple *, Py_ssize_t, int, Py_ssize_t, Py_ssize_t,

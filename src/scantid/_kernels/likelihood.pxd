@@ -1,5 +1,5 @@
 from scantid._kernels.isa cimport st_link, st_order, st_rows, st_signal
-from scantid._kernels.tiles cimport LagMatrix, Tile
+from scantid._kernels.tiles cimport Columns, LagMatrix, Tile
 
 
 # Columns that follow the matrix's in the sums, and have no part in the index. `fill` writes n rows
@@ -44,4 +44,5 @@ cdef class KernelLink:
 
 cdef class LikelihoodKernel:
     cdef Observed record
+    cdef Columns columns
     cdef object held

@@ -1,5 +1,5 @@
 from scantid._arrays import Array, Floats, Integers
-from scantid._kernels.tiles import Columns
+from scantid._kernels.tiles import Columns, Maker
 
 VALUE: int
 SCORE: int
@@ -45,4 +45,5 @@ class LikelihoodKernel:
         binning: tuple[int, float, float] | None = None,
         batch: int = 0,
         origin: int = 0,
+        maker: Maker | None = None,
     ) -> None: ...

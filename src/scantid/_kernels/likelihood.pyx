@@ -251,7 +251,7 @@ cdef class LikelihoodKernel:
     """Columns, with a reading for each row and perhaps a weight and a flip rate."""
 
     def __cinit__(self, Columns columns not None, readings, weights, flips):
-        self.held = columns, readings, weights, flips
+        self.columns, self.held = columns, (readings, weights, flips)
         self.record.matrix = &columns.matrix
         describe(&self.record.readings, readings, columns.matrix.length)
         if weights is not None:
@@ -262,22 +262,22 @@ cdef class LikelihoodKernel:
     def add(self, const long long[:, ::1] bounds, KernelLink link not None, st_order order,
             const double[:, ::1] points, double[:, ::1] sums, bint single=False,
             const double[::1] limits=None, binning=None, Py_ssize_t batch=0,
-            Py_ssize_t origin=0):
+            Py_ssize_t origin=0, Maker maker=None):
         """Add the rows in `bounds` at each parameter vector in `points` to its row of `sums`.
 
         With batches, counted from row `origin`, the caller adds up the score from theirs. `binning`
         is (every, low, width), and the bins then take the end of the first row.
         """
-        cdef LagMatrix matrix = self.record.matrix[0]
+        cdef LagMatrix matrix = self.columns.with_made(maker)
         cdef Observed record = self.record
         cdef Py_ssize_t k, d = matrix.n_columns + 3, count = bounds.shape[0]
         cdef Py_ssize_t needed = HEAD + d + (d * d if order >= ST_HESSIAN else 0)
         cdef int status = 0
         cdef Bins bins = Bins(NULL, 1, 0, 1)
-        record.matrix, record.single = &matrix, single
+        record.matrix, record.single, matrix.made.with_slopes = &matrix, single, order >= ST_SCORE
         if limits is not None:
-            if limits.shape[0] != matrix.n_columns:
-                raise ValueError("expected a limit for each column")
+            if limits.shape[0] != matrix.n_inputs:
+                raise ValueError("expected a limit for each input")
             matrix.limits = &limits[0]
         if count == 0 or bounds.shape[1] != 2:
             raise ValueError("expected starts and stops")
@@ -296,6 +296,7 @@ cdef class LikelihoodKernel:
             bins.sums = &sums[0, sums.shape[1] - 4 * BINS]
         with nogil:
             for k in range(points.shape[0]):
+                matrix.made.factors = &points[k, 0] + self.columns.matrix.n_columns
                 status |= add_likelihood(
                     &record, Spans(&bounds[0, 0], count, batch, origin), bins, link.link,
                     order, &points[k, 0], &sums[k, 0])

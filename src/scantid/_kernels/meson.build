@@ -1,4 +1,4 @@
-modules = ['isa', 'tiles', 'likelihood', 'probes', 'scores', 'moments', 'spectra', 'cumulants', 'trellis', 'equalizer', 'sync']
+modules = ['isa', 'tiles', 'recursions', 'likelihood', 'probes', 'scores', 'moments', 'spectra', 'cumulants', 'trellis', 'equalizer', 'sync']
 
 foreach name : modules
   py.extension_module(

@@ -1,5 +1,6 @@
 from scantid._arrays import Floats, Integers
 from scantid._kernels.likelihood import KernelLink, LikelihoodKernel
+from scantid._kernels.tiles import Maker
 
 def add_probes(
     kernel: LikelihoodKernel,
@@ -7,9 +8,12 @@ def add_probes(
     link: KernelLink,
     order: int,
     point: Floats,
-    columns: int,
+    spoken: Floats,
+    maker: Maker | None,
     chosen: Integers,
     sizes: Floats,
+    responses: Floats,
+    lengths: Integers,
     bands: Integers,
     lags: range,
     factors: tuple[float, float],

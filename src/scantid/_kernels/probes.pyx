@@ -4,7 +4,7 @@ They come in this order:
 
 - bands: the sum of one signal over a range of lags. The signals are some of the inputs, and last
   the residuals, which are the slopes of the log-likelihood. Lags count from the first tap's.
-- for each of those inputs, its square and its saturation, through the fitted taps;
+- for each of those inputs, its square and its saturation, through the fitted response;
 - the square and the cube of the index;
 - roughly the chance that the last reading was "above", bar a constant; and that times the square of
   the index.
@@ -29,7 +29,9 @@ cdef struct Run:
     Py_ssize_t first, inputs, taps, columns, reach, pitch, band_count, stride
     const long long *chosen
     const long long *bands
-    const double *point
+    const long long *lengths
+    const double *responses  # `taps` apart
+    const double *spoken  # the factors that give the output
     double pace, unit, wild
     double *sums  # a window for each signal: the sum of the samples before each place
     double *curves  # two for each input
@@ -50,7 +52,7 @@ cdef void open_inputs(Run *run, LagMatrix matrix, const double *sizes, Py_ssize_
         sums, curves, total = run.sums + i * run.pitch, run.curves + 2 * i * run.pitch, 0
         start = run.first - matrix.inputs[run.chosen[i]].delay - run.reach - matrix.origin
         load_signal(trace, &matrix, run.chosen[i], start, window)
-        kernels().clip(trace, trace, 1 / sizes[i], WILD, n)
+        kernels().clip(trace, trace, matrix.inputs[run.chosen[i]].gain / sizes[i], WILD, n)
         for k in range(window):
             total += trace[k]
             sums[k + 1] = total
@@ -82,9 +84,9 @@ cdef void fill(void *state, Tile *tile, const st_rows *rows, Py_ssize_t first, P
         kernel.combine(out, pair, DIFFERENCE, 2, 0, n)
         out += ST_TILE
     for i in range(2 * run.inputs):
-        for j in range(run.taps):
+        for j in range(run.lengths[i // 2]):
             run.lagged[j] = run.curves + i * run.pitch + at - j
-        kernel.combine(out, run.lagged, run.point + run.chosen[i // 2] * run.taps, run.taps, 0, n)
+        kernel.combine(out, run.lagged, run.responses + i // 2 * run.taps, run.lengths[i // 2], 0, n)
         out += ST_TILE
 
     kernel.clip(t, rows.index, run.pace, FAR, n)
@@ -106,7 +108,7 @@ cdef void fill(void *state, Tile *tile, const st_rows *rows, Py_ssize_t first, P
         if rows.weight[k]:
             output = 0
             for j in range(run.columns):
-                output += run.point[j] * tile.columns[j][k]
+                output += run.spoken[j] * tile.columns[j][k]
             run.outputs[(row + k) // run.stride] = output
         k += run.stride
 
@@ -125,25 +127,28 @@ cdef void add_powers(Run *run, const double *trace, Py_ssize_t apart, Py_ssize_t
 
 
 def add_probes(LikelihoodKernel kernel not None, const long long[:, ::1] runs, KernelLink link not None,
-               st_order order, const double[::1] point, Py_ssize_t columns, const long long[::1] chosen,
-               const double[::1] sizes, const long long[:, ::1] bands, lags, factors, Py_ssize_t batch,
+               st_order order, const double[::1] point, const double[::1] spoken, Maker maker,
+               const long long[::1] chosen, const double[::1] sizes, const double[:, ::1] responses,
+               const long long[::1] lengths, const long long[:, ::1] bands, lags, factors, Py_ssize_t batch,
                double[::1] sums, double[:, :, ::1] traces, double[:, ::1] outputs):
     """Add the rows of `runs` at `point`, which has a 0 for each further column.
 
-    The term has `columns` columns. `sizes` are those of the `chosen` inputs. `bands` has a row
-    (signal, first lag, stop) for each band, within the range `lags`. The index and the residuals
-    are taken times their `factors`. Each run starts a new batch.
+    The output is the first columns times the `spoken` factors. Each of the `chosen` inputs has a size,
+    and a response of some length. `bands` has a row (signal, first lag, stop) for each band, within
+    the range `lags`. The index and the residuals are taken times their `factors`. Each run starts a
+    new batch.
 
     `traces` must be zeros. Each run's gets the windows of the inputs, over their sizes, and then
-    the residuals. Its `outputs` get evenly spaced values of the term, where rows are not lost.
+    the residuals. Its `outputs` get evenly spaced values of the output, where rows are not lost.
     `sums` ends with those signals' sums of squares; then the sums of each residual times the next,
     of the square of that, and of each times the next but one. It returns the number of wild samples.
     """
     cdef Observed record = kernel.record
-    cdef const LagMatrix *matrix = record.matrix
+    cdef LagMatrix matrix = kernel.columns.with_made(maker)
+    record.matrix, matrix.made.with_slopes = &matrix, True
     cdef Run run
-    run.inputs, run.columns, run.band_count = chosen.shape[0], columns, bands.shape[0]
-    run.taps, run.reach = matrix.inputs[0].taps - matrix.inputs[0].guard, lags.stop - 1
+    run.inputs, run.columns, run.band_count = chosen.shape[0], spoken.shape[0], bands.shape[0]
+    run.taps, run.reach = responses.shape[1], lags.stop - 1
     run.pace, run.unit = factors
     run.wild = 0
     record.extras = Extras(run.band_count + 2 * run.inputs + 4, fill, &run)
@@ -151,10 +156,11 @@ def add_probes(LikelihoodKernel kernel not None, const long long[:, ::1] runs, K
     cdef Py_ssize_t d = matrix.n_columns + record.extras.count + 3, apart = traces.shape[2]
     cdef bint sound = least <= 0 < run.taps <= run.reach + 1 and batch > 0 and order >= ST_HESSIAN
     sound &= runs.shape[1] == 2 and bands.shape[1] == 3 and sizes.shape[0] == run.inputs
-    sound &= point.shape[0] == d and 0 < columns <= matrix.n_columns and outputs.shape[1] > 0
+    sound &= point.shape[0] == d and 0 < run.columns <= matrix.n_columns and outputs.shape[1] > 0
+    sound &= responses.shape[0] == lengths.shape[0] == run.inputs
     sound &= runs.shape[0] == traces.shape[0] == outputs.shape[0] and traces.shape[1] == run.inputs + 1
     for i in range(run.inputs if sound else 0):
-        sound &= 0 <= chosen[i] < min(columns // run.taps, matrix.n_inputs)
+        sound &= 0 <= chosen[i] < matrix.n_inputs and 0 <= lengths[i] <= run.taps
     for i in range(run.band_count if sound else 0):
         sound &= 0 <= bands[i, 0] <= run.inputs and least <= bands[i, 1] < bands[i, 2] <= run.reach + 1
     for i in range(runs.shape[0] if sound else 0):
@@ -165,7 +171,9 @@ def add_probes(LikelihoodKernel kernel not None, const long long[:, ::1] runs, K
     if not sound or sums.shape[0] < HEAD + (d + 1) * (d + done) + run.inputs + 4:
         raise ValueError("the probes do not fit the columns, the rows or the sums")
 
-    run.chosen, run.point = &chosen[0] if run.inputs else NULL, &point[0]
+    if run.inputs:
+        run.chosen, run.lengths, run.responses = &chosen[0], &lengths[0], &responses[0, 0]
+    run.spoken, matrix.made.factors = &spoken[0], &point[0] + kernel.columns.matrix.n_columns
     run.bands, run.pitch = &bands[0, 0] if run.band_count else NULL, padded(apart) + ST_PAD
     run.sums = <double *>calloc((3 * run.inputs + 3) * run.pitch + run.taps, sizeof(double))
     if run.sums == NULL:
@@ -180,9 +188,9 @@ def add_probes(LikelihoodKernel kernel not None, const long long[:, ::1] runs, K
             run.first, n = runs[i, 0], runs[i, 1] - runs[i, 0]
             run.stride = (n + ST_PAD) // outputs.shape[1] + 1 | 1
             run.residuals, run.outputs = &traces[i, run.inputs, 0], &outputs[i, 0]
-            open_inputs(&run, matrix[0], &sizes[0] if run.inputs else NULL, n + span, &traces[i, 0, 0], apart)
+            open_inputs(&run, matrix, &sizes[0] if run.inputs else NULL, n + span, &traces[i, 0, 0], apart)
             status |= add_likelihood(&record, Spans(&runs[i, 0], 1, batch, run.first - done * batch),
-                                     Bins(NULL, 1, 0, 1), link.link, order, run.point, &sums[0])
+                                     Bins(NULL, 1, 0, 1), link.link, order, &point[0], &sums[0])
             add_powers(&run, &traces[i, 0, 0], apart, padded(n), &sums[sums.shape[0] - run.inputs - 4])
             done += (n + batch - 1) // batch
     free(run.sums)

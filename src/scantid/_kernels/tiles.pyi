@@ -4,6 +4,8 @@ from scantid._arrays import Array, Floats
 
 def readable(array: Array) -> bool: ...
 
+class Maker: ...
+
 class Columns:
     def __init__(
         self,
@@ -15,5 +17,8 @@ class Columns:
         pad_with_centre: bool = False,
         last_as_sides: bool = False,
         guards: Sequence[int] | None = None,
+        gains: Sequence[float] | None = None,
     ) -> None: ...
-    def multiply(self, first: int, factors: Floats, out: Floats) -> None: ...
+    def multiply(
+        self, first: int, factors: Floats, out: Floats, maker: Maker | None = None
+    ) -> None: ...

@@ -52,13 +52,14 @@ cdef int open_tile(Tile *tile, const LagMatrix *matrix, Py_ssize_t work_columns)
         taps = matrix.inputs[i].taps
         size += copies_of(taps) * pitch_of(taps)
         spare = max(spare, pitch_of(taps) + ST_PAD)
-    size += spare + (1 + work_columns) * ST_TILE
+    size += spare + (1 + work_columns + matrix.made.count) * ST_TILE
     tile.memory = calloc(size + matrix.n_columns + work_columns + ST_PAD, sizeof(double))
     if tile.memory == NULL:
         return -1
     tile.weight = aligned(tile.memory)
     tile.work = tile.weight + ST_TILE
-    tile.spare = tile.work + work_columns * ST_TILE
+    tile.made = tile.work + work_columns * ST_TILE
+    tile.spare = tile.made + matrix.made.count * ST_TILE
     tile.samples = tile.spare + spare
     tile.columns = <column *>(tile.weight + size)
 
@@ -71,8 +72,10 @@ cdef int open_tile(Tile *tile, const LagMatrix *matrix, Py_ssize_t work_columns)
             columns[j] = samples + shift * pitch_of(taps) + (taps - 1 - j - shift)
         columns += taps - matrix.inputs[i].guard
         samples += copies_of(taps) * pitch_of(taps)
+    for j in range(matrix.made.count):
+        columns[j] = tile.made + j * ST_TILE
     for j in range(work_columns):
-        columns[j] = tile.work + j * ST_TILE
+        columns[matrix.made.count + j] = tile.work + j * ST_TILE
     return 0
 
 
@@ -103,7 +106,7 @@ cdef int load_tile(Tile *tile, const LagMatrix *matrix, Py_ssize_t first, Py_ssi
     cdef Py_ssize_t i = 0, j, taps, pitch, width, start
     cdef double *samples = tile.samples
     cdef const Input *source
-    cdef const double *limit = matrix.limits
+    cdef column row
     cdef int broken, met = 0
     while i < matrix.n_inputs:
         source = &matrix.inputs[i]
@@ -116,17 +119,22 @@ cdef int load_tile(Tile *tile, const LagMatrix *matrix, Py_ssize_t first, Py_ssi
             width = 1
             broken = load_signal(samples, matrix, i, start, n + taps - 1)
         met |= NOT_FINITE * broken
-        for j in range(width if limit else 0):
-            broken |= kernels().censor(samples + j * pitch, limit[0], n + taps - 1)
-            limit += taps - source.guard
+        for j in range(width if matrix.limits else 0):
+            broken |= kernels().censor(samples + j * pitch, matrix.limits[i + j], n + taps - 1)
         met |= LOST * broken
         for j in range(width if broken else 0):
             met |= INFINITE * kernels().scrub(samples + j * pitch, taps, tile.weight, tile.spare,
                                               padded(n))
+        for j in range(width):
+            if source[j].gain != 1:
+                row = samples + j * pitch
+                kernels().combine(<double *>row, &row, &source[j].gain, 1, 0, padded(n + taps - 1))
         for j in range(1, copies_of(taps)):
             memcpy(samples + j * pitch, samples + j, (n + taps - 1 - j) * sizeof(double))
         samples += width * copies_of(taps) * pitch
         i += width
+    if matrix.made.count:
+        matrix.made.fill(matrix, tile.made, first, n)
     return met
 
 
@@ -145,28 +153,33 @@ cdef void look_ahead(st_ahead *ahead, const LagMatrix *matrix, Py_ssize_t first,
         i += source.abreast
 
 
+cdef class Maker:
+    """What makes further columns."""
+
+
 cdef class Columns:
     """Vectors and matrices of equal length, whose first row is sample `origin` of a record.
 
     `taps`, `delays` and `centres` have an entry for each column of each array. With
     `last_as_sides`, the last array is bits, which read as -1/2 and 1/2. A row is also lost to a
-    NaN in so many further lags as its input's entry of `guards`.
+    NaN in so many further lags as its input's entry of `guards`. Any `gains` multiply the inputs.
     """
 
     def __cinit__(self, arrays, Py_ssize_t origin, taps, delays, const double[::1] centres,
-                  bint pad_with_centre=False, bint last_as_sides=False, guards=None):
+                  bint pad_with_centre=False, bint last_as_sides=False, guards=None, gains=None):
         cdef Py_ssize_t i = 0, j, width, n_inputs = centres.shape[0]
         cdef Py_ssize_t apart
         cdef Input *source
         widths = [array.shape[1] if array.ndim == 2 else 1 for array in arrays]
-        if not sum(widths) == len(taps) == len(delays) == n_inputs or min(taps) < 1:
-            raise ValueError("expected positive taps, a delay and a centre for each input")
-        guards = guards or [0] * n_inputs
-        if len(guards) != n_inputs or min(guards) < 0:
-            raise ValueError("expected a guard for each input")
+        if not sum(widths) == len(taps) == len(delays) == n_inputs or min(taps) < 0:
+            raise ValueError("expected taps, a delay and a centre for each input")
+        guards, gains = guards or [0] * n_inputs, gains or [1] * n_inputs
+        if not len(guards) == len(gains) == n_inputs or min(guards) < 0 or (0, 0) in zip(taps, guards):
+            raise ValueError("expected a gain for each input, and taps or a guard")
         self.arrays, self.centres = arrays, centres
         self.matrix = LagMatrix(<Input *>calloc(n_inputs, sizeof(Input)), &centres[0], NULL,
-                             n_inputs, sum(taps), origin, len(arrays[0]), pad_with_centre)
+                             n_inputs, sum(taps), origin, len(arrays[0]), pad_with_centre,
+                             Made(0, NULL, NULL, NULL, False))
         if self.matrix.inputs == NULL:
             raise MemoryError
         for array, width in zip(arrays, widths):
@@ -178,28 +191,38 @@ cdef class Columns:
             for j in range(width):
                 source[j] = Input(source.signal, taps[i + j] + guards[i + j], delays[i + j],
                                   width - j if in_rows else 1, guards[i + j],
-                                  last_as_sides and i == n_inputs - 1)
+                                  last_as_sides and i == n_inputs - 1, gains[i + j])
                 source[j].signal.data += j * apart
             i += width
 
     def __dealloc__(self):
         free(self.matrix.inputs)
 
-    def multiply(self, Py_ssize_t first, const double[::1] factors, double[::1] out):
+    cdef LagMatrix with_made(self, Maker maker) except *:
+        cdef LagMatrix matrix = self.matrix
+        if maker is not None:
+            if maker.sources > matrix.n_inputs:
+                raise ValueError("the maker needs more inputs")
+            matrix.made, matrix.n_columns = maker.made, matrix.n_columns + maker.made.count
+        return matrix
+
+    def multiply(self, Py_ssize_t first, const double[::1] factors, double[::1] out, Maker maker=None):
         """Write row(first + k) . factors to out[k]; NaN for a row that is not finite."""
         cdef Tile tile
         cdef Py_ssize_t k, n, done = 0
         cdef double nan = float("nan")
-        if factors.shape[0] != self.matrix.n_columns:
+        cdef LagMatrix matrix = self.with_made(maker)
+        if not 0 < factors.shape[0] == matrix.n_columns:
             raise ValueError("expected a factor for each column")
-        if open_tile(&tile, &self.matrix, 1) < 0:
+        matrix.made.factors = &factors[0] + self.matrix.n_columns
+        if open_tile(&tile, &matrix, 1) < 0:
             raise MemoryError
         with nogil:
             while done < out.shape[0]:
                 n = min(<Py_ssize_t>ST_TILE, out.shape[0] - done)
                 for k in range(n):
                     tile.weight[k] = 1
-                load_tile(&tile, &self.matrix, first + done, n)
+                load_tile(&tile, &matrix, first + done, n)
                 kernels().combine(tile.work, tile.columns, &factors[0], factors.shape[0], 0,
                                   padded(n))
                 for k in range(n):

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from scantid._arrays import Array, as_count, as_flag, check_choice
 from scantid._containers import index_of
 from scantid._terms.matrix import as_signals
+from scantid._terms.output import output_of
 from scantid._terms.term import Term
 
 MOST_DELAY = 1 << 60
@@ -20,6 +21,8 @@ class Lags(Term):
     Both take samples outside the record as zero.
     """
 
+    kind = "lags"
+
     def __repr__(self) -> str:
         return (
             f"Lags(samples={len(self)}, inputs={self.inputs}, taps={self.taps}, "
@@ -30,6 +33,9 @@ class Lags(Term):
         if copy is False:
             raise ValueError("A lag matrix cannot become an array without being built.")
         return np.asarray(self.take(np.arange(len(self))), dtype)
+
+    def __matmul__(self, theta: ArrayLike) -> Array:
+        return output_of(self, theta)
 
 
 def lags(
@@ -47,7 +53,7 @@ def lags(
     Parameters
     ----------
     u : array_like, shape (N,) or (N, inputs)
-        The input signals. A fit leaves out the rows that touch a NaN.
+        The input signals, real or complex. A fit leaves out the rows that touch a NaN.
     taps : int
         Columns per input. They run through the first input's taps, then the next input's.
     delay : int
@@ -66,6 +72,7 @@ def lags(
     See Also
     --------
     scantid.quantized.fit : The taps of these columns, from readings.
+    rational : A response with poles, which may be far longer.
 
     Examples
     --------

@@ -12,25 +12,27 @@ from scantid._terms.term import Term
 class Matrix(Term):
     """Columns that need not be lags of anything, with rows in any order."""
 
-    has_lags = False
+    kind = "matrix"
 
 
-def as_term(regressors: Any) -> Term:
+def as_term(regressors: Any, name: str = "regressors") -> Term:
     """A term as it is, and anything else as a matrix."""
     if isinstance(regressors, Term):
         return regressors
-    signals, names = as_signals(regressors, "regressors")
+    signals, names = as_signals(regressors, name)
     return Matrix(signals, names=names, index=index_of(regressors))
 
 
 def as_signals(value: Any, name: str) -> tuple[tuple[Array, ...], tuple[str, ...] | None]:
     """The columns of an array or a table, and any names that they have."""
     if table := named_columns(value):
-        columns = [as_array(each, f"column {label!r} of {name}") for label, each in table]
+        columns = [
+            as_array(each, f"column {label!r} of {name}", complex_ok=True) for label, each in table
+        ]
         if any(column.ndim != 1 for column in columns):
             raise ValueError(f"Each column of {name} must hold one number in each row.")
         return _side_by_side(columns), tuple(str(label) for label, _ in table)
-    array = as_array(value, name)
+    array = as_array(value, name, complex_ok=True)
     if array.ndim not in (1, 2):
         raise ValueError(f"{name} must have shape (N,) or (N, columns), not {array.shape}.")
     return (array,), None

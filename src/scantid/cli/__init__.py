@@ -20,6 +20,8 @@ SPELLINGS = {
     "within=Ball(...)": "--ball",
     "prior=SmoothDecay()": "--smooth-decay",
     "feedback=True": "--feedback",
+    "select_model": "scantid fit without --taps or --poles",
+    "rational": "--poles",
     "receive": "scantid receive",
     "equalize": "scantid equalize",
     "flips=": "--flips",

@@ -7,23 +7,30 @@ from typing import Any
 
 import numpy as np
 
-from scantid import Lags, lags
+from scantid import lags, rational, trend
 from scantid import quantized as qz
-from scantid._arrays import as_count
-from scantid._terms.term import MOST_COLUMNS
-from scantid.cli._shared.input import open_file
+from scantid._arrays import as_count, as_number
+from scantid._terms.term import MOST_COLUMNS, Term
+from scantid._terms.trend import MOST_PIECES
+from scantid.cli._shared.input import opened
 from scantid.cli._shared.options import add_file, add_output, numbers, picked, threads
 from scantid.cli._shared.output import emit
-from scantid.quantized._select import best_length, is_near_limit, warn_at_limit
+from scantid.quantized._selection.model import select
+from scantid.quantized._selection.taps import best_length, is_near_limit, warn_at_limit
 
-HELP = "Estimate FIR taps from an input and the readings of a coarse, faulty sensor."
-EXAMPLE = "run.csv --input heater --output hot --taps 20 --one-means above"
+HELP = "Estimate a linear system from an input and the readings of a coarse, faulty sensor."
+EXAMPLE = "run.csv --input heater --output hot --one-means above"
 FIRST_LIMIT = 32  # of --taps auto
 
 
-def count_or_auto(text: str) -> int | None:
+def count_or_auto(text: str) -> int | str:
     """Parse --taps."""
-    return None if text.lower() == "auto" else int(text)
+    return "auto" if text.lower() == "auto" else int(text)
+
+
+def scale_or_auto(text: str) -> float | str:
+    """Parse --ridge."""
+    return "auto" if text.lower() == "auto" else float(text)
 
 
 def rates(text: str) -> list[float | None]:
@@ -41,14 +48,24 @@ def pair(text: str) -> list[float]:
 def configure(parser: argparse.ArgumentParser) -> None:
     """Add the options."""
     add_file(parser)
-    add = parser.add_argument_group("system").add_argument
+    system = parser.add_argument_group(
+        "system", "Without --taps or --poles, the dead time, the order and any trend are chosen."
+    )
+    add = system.add_argument
     add("--input", action="append", required=True, metavar="COL", help="repeat for several")
     add("--output", required=True, metavar="COL", help="the bits, or a quantizer's codes")
-    add("--taps", type=count_or_auto, required=True, metavar="N|auto", help="for each input")
+    either = system.add_mutually_exclusive_group().add_argument
+    either(
+        "--taps", type=count_or_auto, metavar="N|auto", help="of a finite response to each input"
+    )
+    either("--poles", type=int, metavar="N", help="of a transfer function from each input")
+    add("--zeros", type=int, metavar="N", help="with --poles (default: one fewer)")
+    add("--trend", type=int, metavar="N", help="the pieces of a drift of the offset")
     add("--max-taps", type=int, metavar="N", help="for auto (default: 32, doubled while it binds)")
-    add("--delay", type=int, default=0, metavar="D", help="the first tap's lag; may be negative")
+    add("--delay", type=int, metavar="D", help="the first tap's lag; may be negative")
     add("--feedback", action="store_true", help="the input responds to earlier readings")
     add("--initial", choices=["unknown", "zero"], default="unknown", help="the input's past")
+    add("--rate", type=float, metavar="FS", help="samples a second (default: a WAV file's own)")
     add("--weights", metavar="COL", help="how many times each row counts")
 
     sensor = parser.add_argument_group("sensor", "What is not stated is estimated.")
@@ -75,7 +92,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
     solver = parser.add_argument_group("solver")
     add = solver.add_mutually_exclusive_group().add_argument
-    add("--ridge", type=float, metavar="SCALE", help="a prior: taps of about this size")
+    add(
+        "--ridge", type=scale_or_auto, metavar="SCALE|auto", help="a prior: taps of about this size"
+    )
+    add("--sparse", action="store_true", help="a prior: most taps are zero")
     add("--smooth-decay", action="store_true", help="a prior: smooth taps that die away")
     add = solver.add_mutually_exclusive_group().add_argument
     add("--box", type=pair, metavar="LOW,HIGH", help="bounds on every tap")
@@ -93,7 +113,8 @@ def run(options: argparse.Namespace) -> int:
     solver = _solver(options)
     optional = [options.weights, options.threshold_column, options.flips_column]
     wanted = [*options.input, options.output, *filter(None, optional)]
-    with open_file(options, wanted) as columns:
+    with opened(options, wanted) as (columns, _, rate):
+        rate = rate if options.rate is None else as_number(options.rate, "rate", positive=True)
         inputs = columns[: len(options.input)]
         u = inputs[0] if len(inputs) == 1 else np.column_stack(inputs)
         readings, *rest = columns[len(inputs) :]
@@ -102,19 +123,34 @@ def run(options: argparse.Namespace) -> int:
         past = picked(options, "delay", "initial", "feedback")
         common = {"weights": weights, **threads(options, len(u))}
 
-        def term(taps: int) -> Lags:
-            return replace(lags(u, taps, **past), names=tuple(options.input))
+        def term(taps: int) -> Term:
+            made = (
+                lags(u, taps, **past)
+                if options.poles is None
+                else rational(u, options.poles, options.zeros, **past)
+            )
+            return replace(made, names=tuple(options.input))
 
         def best(limit: int) -> int:
             return best_length(term(limit), readings, sensor, **common)
 
         taps = options.taps
-        if taps is None and options.max_taps is None:
+        if taps == "auto" and options.max_taps is None:
             taps = _longest(best, FIRST_LIMIT, min(MOST_COLUMNS, len(u) // 20) // len(inputs))
-        elif taps is None:
+        elif taps == "auto":
             taps = _longest(best, as_count(options.max_taps, "max_taps"), 0)
-        fit = qz.fit(term(taps), readings, sensor, **common, **solver, **picked(options, "cov"))
-    return emit(fit, options, sound=fit.trusted)
+        common |= picked(options, "cov")
+        if taps is None and options.poles is None:
+            fit = select(term(1), readings, sensor, **common)
+        else:
+            terms: Any = term(taps)
+            if options.trend is not None:
+                terms = {
+                    "input": terms,
+                    "drift": trend(as_count(options.trend, "trend", 1, MOST_PIECES)),
+                }
+            fit = qz.fit(terms, readings, sensor, **common, **solver)
+    return emit(fit, options, sound=fit.trusted, units={"dt": 1 / rate} if rate else {})
 
 
 def _longest(best: Callable[[int], int], limit: int, room: int) -> int:
@@ -127,12 +163,25 @@ def _longest(best: Callable[[int], int], limit: int, room: int) -> int:
 
 def _solver(options: argparse.Namespace) -> dict[str, Any]:
     solver = picked(options, "method", "start", "tol", "max_iter")
-    if options.ridge is not None or options.smooth_decay:
-        solver["prior"] = qz.SmoothDecay() if options.smooth_decay else qz.Ridge(options.ridge)
+    if options.ridge is not None:
+        solver["prior"] = qz.Ridge(None if options.ridge == "auto" else options.ridge)
+    if options.smooth_decay or options.sparse:
+        solver["prior"] = qz.Sparse() if options.sparse else qz.SmoothDecay()
     if options.box or options.ball is not None:
         solver["within"] = qz.Box(*options.box) if options.box else qz.Ball(options.ball)
-    if solver and options.taps is None:
-        raise ValueError("--taps auto takes no prior, bound or other solver option. Give a number.")
+    if options.zeros is not None and options.poles is None:
+        raise ValueError("--zeros goes with --poles.")
+    if options.taps == "auto" and (solver or options.trend is not None):
+        raise ValueError(
+            "--taps auto takes no prior, bound, trend or solver option. Give a number."
+        )
+    if options.taps is options.poles is None and (
+        solver or picked(options, "delay", "trend", "max_taps")
+    ):
+        raise ValueError(
+            "Without --taps or --poles, the delay, the order and any trend are chosen, and there is "
+            "no prior, bound or solver option. Give one of those two, or drop the others."
+        )
     return solver
 
 

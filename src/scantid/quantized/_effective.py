@@ -8,11 +8,13 @@ from numpy.typing import ArrayLike
 from scantid._arrays import Floats, Integers
 from scantid._containers import check_aligned, index_of
 from scantid._engine import Team, native, spread
-from scantid._terms.matrix import as_term
+from scantid._terms.design import Design
+from scantid._terms.output import evaluate
 from scantid.quantized._model.layout import Kernel
 from scantid.quantized._model.links import Link
-from scantid.quantized._passes.likelihood import LikelihoodPass, Order
+from scantid.quantized._passes.likelihood import LikelihoodPass
 from scantid.quantized._passes.record import SensorRecord
+from scantid.quantized._passes.sums import Order
 
 
 def is_effective(
@@ -50,9 +52,12 @@ def is_effective(
     >>> qz.is_effective([[1.0], [2.0], [-1.0]], [1, 0, 0])
     True
     """
-    term, link = as_term(regressors), Link(0.0, 1.0)
+    design, link = Design(regressors), Link(0.0, 1.0)
+    if design.is_named or not design.is_plain:
+        raise TypeError("is_effective takes one real matrix, or lags of real signals.")
+    term = design.parts[0].term
     check_aligned(regressors=term.index, bits=index_of(bits))
-    record, p = SensorRecord(term, bits, link, None, exact=True), term.shape[1]
+    record, p = SensorRecord(design, bits, link, None, exact=True), term.shape[1]
     first, stop, batch = term.usable.start, term.usable.stop, 4 * p + 60
 
     def signs(rows: Integers | slice) -> Floats:
@@ -70,7 +75,7 @@ def is_effective(
             wrong = wrong[np.argpartition(margins[wrong], min(batch, len(wrong)) - 1)[:batch]]
             found.update(zip((rows.start + wrong).tolist(), margins[wrong].tolist(), strict=True))
 
-        term.evaluate(direction, team, keep_worst)
+        evaluate(design, direction, team, keep_worst)
         rows = np.array(sorted(found, key=lambda row: (found[row], row)), np.int64)
         rows = rows[~np.isin(rows, chosen)][:batch]
         matrix = term.take(rows)

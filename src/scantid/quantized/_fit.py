@@ -1,24 +1,24 @@
 """`fit`: the user's options, checked."""
 
+from collections.abc import Mapping
 from typing import Any, Literal
 
 from numpy.typing import ArrayLike
 
-from scantid._arrays import Floats, as_count, as_finite_vector, as_number, check_choice
+from scantid._arrays import Floats, as_array, as_count, as_number, check_choice
 from scantid._checks import verdict
 from scantid._engine import Team, serial_blas
-from scantid._errors import option, warn
-from scantid._terms.matrix import as_term
+from scantid._errors import option
+from scantid._terms.design import Design
 from scantid.quantized._checks.convergence import Convergence
 from scantid.quantized._checks.examine import examine
 from scantid.quantized._model.constraints import Constraint
-from scantid.quantized._model.priors import Prior
+from scantid.quantized._model.priors import Prior, priors_of
 from scantid.quantized._model.sensors import Sensor, link_of
-from scantid.quantized._passes.likelihood import LikelihoodPass
-from scantid.quantized._passes.record import SensorRecord
 from scantid.quantized._report import report
 from scantid.quantized._result import Fit
 from scantid.quantized._solve.estimates import Estimates, estimates_of
+from scantid.quantized._solve.guess import pass_for
 from scantid.quantized._solve.problem import EM_STEPS, NEWTON_STEPS, Problem
 
 COV_KINDS = "auto", "fisher", "sandwich"
@@ -31,7 +31,7 @@ def fit(
     *,
     weights: ArrayLike | None = None,
     within: Constraint | None = None,
-    prior: Prior | None = None,
+    prior: Prior | Mapping[str, Prior | None] | None = None,
     method: Literal["newton", "em"] = "newton",
     cov: Literal["auto", "fisher", "sandwich"] = "auto",
     start: ArrayLike | None = None,
@@ -44,17 +44,19 @@ def fit(
 
     Parameters
     ----------
-    regressors : Lags, array_like of shape (N, p), or DataFrame
-        Rows that hold a NaN are left out.
+    regressors : term, matrix or dict
+        `scantid.lags`, `scantid.rational`, an array of shape (N, p) or a DataFrame; or a dict of
+        those and a `scantid.trend`, whose outputs add up. Rows that hold a NaN are left out.
     readings : array_like, shape (N,)
         Bits (0 and 1, booleans, or -1 and +1) or a `Quantizer`'s codes. NaN is a lost reading.
+        Complex readings, I + jQ, give complex taps.
     sensor : Comparator or Quantizer
     weights : array_like, shape (N,), optional
         Frequencies: a weight of 3 equals three copies of the row.
     within : Box or Ball, optional
-        A set that holds the taps.
-    prior : Ridge or SmoothDecay, optional
-        A Gaussian prior on the taps. The result is then the posterior's mode.
+        A set that holds the taps, if they are real and there is no rational term.
+    prior : Ridge, SmoothDecay or Sparse, or a dict of them, optional
+        A prior on the taps, or one for each of some terms. The result is then the posterior's mode.
     method : {"newton", "em"}
         ``"em"`` is Algorithm 1 of Guo et al. and nothing else: it climbs to the nearest maximum,
         and refuses no runaway. It needs a fully stated sensor, and is far slower.
@@ -94,6 +96,7 @@ def fit(
 
     See Also
     --------
+    select_model : Choose the delay, the structure and the order too.
     select_taps : Choose the number of taps too.
     simulate : Readings from known taps.
 
@@ -114,39 +117,42 @@ def fit(
     """
     check_choice(method, "method", ("newton", "em"))
     check_choice(cov, "cov", COV_KINDS)
-    term, by_em = as_term(regressors), method == "em"
+    design, by_em = design_of(regressors, readings), method == "em"
     needed_by = option('method="em"') if by_em else None
-    stated = link_of(sensor, term, needed_by=needed_by, readings=readings, weights=weights)
-    link = stated.identifiable()
+    stated = link_of(sensor, design, needed_by=needed_by, readings=readings, weights=weights)
+    link, priors = stated.identifiable(), {} if prior is None else priors_of(prior, design)
     if not isinstance(within, Constraint | None):
         raise TypeError(f"within must be a Box or a Ball, not {type(within).__name__}.")
-    if not isinstance(prior, Prior | None):
-        raise TypeError(f"prior must be Ridge(scale) or SmoothDecay(), not {prior!r}.")
+    if (within is not None and not design.is_plain) or (by_em and design.plants):
+        what = needed_by if within is None else "A bound on the taps"
+        raise ValueError(
+            f"{what} is not for {'rational terms' if design.plants else 'complex taps'}."
+        )
     if within is not None:
-        within._check(term.shape[1])
-    theta = None if start is None else as_finite_vector(start, "start", term.shape[1])
+        within._check(design.taps)
+    theta = None if start is None else design.parameters(start, "start")
     tol = as_number(tol, "tol", positive=True)
     default = EM_STEPS if by_em else NEWTON_STEPS
     steps = default if max_iter is None else as_count(max_iter, "max_iter")
     with Team(workers, progress) as team, serial_blas():
-        likelihood = LikelihoodPass(SensorRecord(term, readings, link, weights), team)
-        problem = Problem(likelihood, link, within, prior, theta, tol, steps, by_em)
-        found = report(examine(problem), sensor, cov)
-    if stated.hides_offset:
-        warn(
-            "With one constant threshold, the bits cannot tell the output's offset from the noise "
-            f"scale, so taps and threshold are in units of the noise. State {option('offset')}, "
-            f"the output at zero input, or {option('noise_scale')}."
-        )
-    return found
+        likelihood = pass_for(design, readings, link, weights, team, theta)
+        problem = Problem(likelihood, link, within, priors, theta, tol, steps, by_em)
+        return report(examine(problem), sensor, cov, stated)
+
+
+def design_of(regressors: Any, readings: Any) -> Design:
+    """That of a fit to these readings."""
+    return Design(
+        regressors, as_complex=as_array(readings, "readings", complex_ok=True).dtype.kind == "c"
+    )
 
 
 def unchecked(rows: Floats, bits: Any, sensor: Sensor, weights: Any, prior: Prior) -> Estimates:
     """The maximum alone, for a classifier: it is judged by its predictions, not as a true model."""
-    term = as_term(rows)
-    link = link_of(sensor, term)
+    design = Design(rows)
+    link = link_of(sensor, design)
     with Team() as team, serial_blas():
-        likelihood = LikelihoodPass(SensorRecord(term, bits, link, weights), team)
-        found = Problem(likelihood, link, prior=prior).solve()
+        likelihood = pass_for(design, bits, link, weights, team)
+        found = Problem(likelihood, link, priors=priors_of(prior, design)).solve()
         verdict("The fit is", [Convergence(found, by_em=False).check()])
         return estimates_of(found, found.fisher)

@@ -7,11 +7,12 @@ from numpy.typing import ArrayLike
 
 from scantid._arrays import Floats, as_finite_vector
 from scantid._engine import Team
-from scantid._terms.matrix import as_term
+from scantid._terms.design import Design
 from scantid.quantized._model.coordinates import Coordinates
 from scantid.quantized._model.sensors import Sensor, link_of
-from scantid.quantized._passes.likelihood import LikelihoodPass, Order
+from scantid.quantized._passes.likelihood import LikelihoodPass
 from scantid.quantized._passes.record import SensorRecord
+from scantid.quantized._passes.sums import Order
 from scantid.quantized._solve.objective import Objective, Point
 
 
@@ -23,7 +24,7 @@ class Likelihood:
     Parameters
     ----------
     regressors, readings, sensor, weights, workers, progress
-        As for `fit`.
+        As for `fit`, but for rational terms and complex signals.
     """
 
     def __init__(
@@ -36,9 +37,11 @@ class Likelihood:
         workers: int | None = None,
         progress: bool = False,
     ) -> None:
-        term = as_term(regressors)
-        link = link_of(sensor, term, needed_by="Likelihood", readings=readings, weights=weights)
-        self._record = SensorRecord(term, readings, link, weights, exact=True)
+        design = Design(regressors)
+        if not design.is_plain:
+            raise TypeError("Likelihood takes real terms that are linear in their taps.")
+        link = link_of(sensor, design, needed_by="Likelihood", readings=readings, weights=weights)
+        self._record = SensorRecord(design, readings, link, weights, exact=True)
         self._coordinates = Coordinates(link, self._record.scales, plain_taps=True)
         self._team = workers, progress
 

@@ -4,10 +4,13 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from scantid._arrays import Floats, frozen
+from scantid._arrays import Array, Floats, frozen
 from scantid._checks import verdict
 from scantid._errors import option, warn
+from scantid._linalg import root_of
+from scantid._terms.design import Design
 from scantid.quantized._checks.examine import Examined
+from scantid.quantized._model.links import Link
 from scantid.quantized._model.sensors import Sensor
 from scantid.quantized._result import Fit, Iterate
 from scantid.quantized._solve.estimates import estimates_of, scale_is_vague
@@ -16,16 +19,23 @@ from scantid.quantized._solve.maximum import Maximum
 CovKind: TypeAlias = Literal["fisher", "sandwich"]
 
 
-def report(examined: Examined, sensor: Sensor, cov_kind: CovKind | Literal["auto"]) -> Fit:
-    """The `Fit` in the user's units."""
+def report(
+    examined: Examined, sensor: Sensor, cov_kind: CovKind | Literal["auto"], stated: Link
+) -> Fit:
+    """The `Fit` in the user's units, for a sensor whose link was `stated`."""
     found = examined.found
     objective, ascent, sums = found.objective, found.ascent, found.final.sums
-    term = objective.likelihood.record.term
+    design = objective.likelihood.record.design
     used_kind, cov = _covariance(found, cov_kind)
+    if found.left_out is not None:
+        cov = cov + np.diag(found.left_out * found.inflation(design.driven))
     estimates = estimates_of(found, cov)
+    path, cov = estimates.path.copy(), estimates.cov
+    if found.left_out is not None:
+        path[:, found.left_out.nonzero()[0]] = 0
     if examined.doubt is not None and cov_kind == "auto":  # as a mixture of the two would have it
-        cov = estimates.cov + np.outer(examined.doubt, examined.doubt) / 2
-        estimates = estimates._replace(cov=cov, stderr=np.sqrt(cov.diagonal()))
+        cov = cov + np.outer(examined.doubt, examined.doubt) / 2
+    cov, roots = _of_theta(design, path[-1], cov)
     outcomes = examined.checks()
     several = sum(not check.passed for check in outcomes) > 1
     checks = verdict(
@@ -38,32 +48,62 @@ def report(examined: Examined, sensor: Sensor, cov_kind: CovKind | Literal["auto
             f"so taps and threshold are in units of the noise. State {option('noise_scale')}, or "
             "move the threshold away from the mean output."
         )
+    if stated.hides_offset:
+        warn(
+            "With one constant threshold, the bits cannot tell the output's offset from the noise "
+            f"scale, so taps and threshold are in units of the noise. State {option('offset')}, "
+            f"the output at zero input, or {option('noise_scale')}."
+        )
     history = tuple(
-        Iterate(theta, value + objective.penalty(z))
-        for theta, (z, value) in zip(frozen(estimates.path.copy()), ascent.path, strict=True)
+        Iterate(frozen(design.theta(parameters)), objective.loglik(z, value))
+        for parameters, (z, value) in zip(frozen(path), ascent.path, strict=True)
     )
+    rows = sums.weight / design.rails
     assert sums.bins is not None
     bins = sums.bins[sums.bins[:, 0] > 0]
     bins[:, 1:] /= bins[:, :1]
     return Fit(
         theta=history[-1].theta,
-        stderr=frozen(estimates.stderr),
-        cov=frozen(estimates.cov.copy()),
+        stderr=frozen(np.sqrt(np.maximum(cov.diagonal().real, 0))),
+        cov=frozen(cov.copy()),
         cov_kind=used_kind,
         loglik=history[-1].loglik,
         sensor=sensor._filled(estimates.values),
         sensor_stderr=estimates.errors,
         relative=estimates.relative,
-        n_samples=int(sums.weight) if sums.weight.is_integer() else sums.weight,
+        n_samples=int(rows) if rows.is_integer() else rows,
         converged=ascent.converged,
         history=history,
-        inputs=term.labels,
-        delay=term.delay if term.has_lags else None,
+        inputs=tuple(
+            label for part in design.parts for label in design.structure[part.name].inputs
+        ),
+        delay=min([part.term.delay for part in design.parts if part.term.has_lags], default=None),
+        structure=design.structure,
+        cov_roots=roots,
+        candidates=(),
         calibration=frozen(bins),
         correlation=frozen(examined.correlation),
         course=frozen(examined.course),
         checks=checks,
     )
+
+
+def _of_theta(design: Design, parameters: Floats, cov: Floats) -> tuple[Array, dict[str, Floats]]:
+    """The covariance of theta, and a root of it for each plant.
+
+    The coefficients of slow poles are so correlated that only such a root keeps a gain's error.
+    """
+    if design.is_plain:
+        return cov, {}
+    if not np.isfinite(cov).all():
+        return np.full((design.entries.shape[1],) * 2, np.inf), {}
+    roots = {}
+    for plant in design.plants:
+        own = np.r_[plant.weights, plant.angles]
+        slopes = plant.lattice(parameters).coefficient_slopes(parameters[plant.weights])
+        roots[design.label(plant.source)] = frozen(slopes @ root_of(cov[own[:, None], own]))
+    half = design.theta_changes(parameters, cov).conj().T
+    return design.theta_changes(parameters, half), roots
 
 
 def _covariance(found: Maximum, kind: CovKind | Literal["auto"]) -> tuple[CovKind, Floats]:

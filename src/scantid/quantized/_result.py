@@ -1,20 +1,27 @@
 """What a fit returns."""
 
+import itertools
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 
-from scantid._arrays import Floats, as_count, as_number, check_choice
+from scantid._arrays import Array, Floats, as_count, as_number, check_choice
 from scantid._checks import Checked
-from scantid._engine import Team
-from scantid._figures import Figure, panels
+from scantid._engine import Team, serial_blas
+from scantid._figures import Figure
 from scantid._io import Saveable
-from scantid._terms.matrix import as_term
-from scantid._terms.term import Term, column_names, numbered
+from scantid._linalg import root_of
+from scantid._terms.design import Design
+from scantid._terms.output import joined
+from scantid._terms.structure import Structure
 from scantid.quantized import _plot, _system
+from scantid.quantized._model.links import Link
 from scantid.quantized._model.sensors import Sensor, link_of
+from scantid.quantized._new_rows import matched, mean_loglik, rebuilt
 from scantid.quantized._passes.forward import chances
+from scantid.quantized._response import Response
 
 ANY, POSITIVE = (-np.inf, np.inf), (0, np.inf)
 # Of the sensor's fields. The others are rates.
@@ -31,18 +38,40 @@ class Iterate:
     loglik : float
     """
 
-    theta: Floats
+    theta: Array
     loglik: float
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A model that `select_model` compared.
+
+    Attributes
+    ----------
+    terms : tuple of Structure
+    bic : float
+        Its Bayesian information criterion less that of the chosen model, on the same rows.
+    failed : tuple of str
+        The checks that it failed, if it was examined and passed over.
+    """
+
+    terms: tuple[Structure, ...]
+    bic: float
+    failed: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Fit(Checked, Saveable):
-    """Taps and a sensor, estimated from readings.
+    """A system and a sensor, estimated from readings.
 
     Attributes
     ----------
     theta, stderr : ndarray, shape (p,)
-        The taps and their standard errors.
+        The taps of each term in turn, and their standard errors. Each input of a rational term has
+        its numerator, and then its denominator without the leading 1. The error of a complex tap is
+        the root mean square of its modulus.
+    terms : dict of slice
+        Each term's part of `theta`. A lone term is called "u", or "x" if it is a matrix.
     trusted : bool or None
         Whether every check passed. It is None for a fit that was saved without checks.
     checks : dict of Check
@@ -68,7 +97,14 @@ class Fit(Checked, Saveable):
     inputs : tuple of str
         The name of each input, or of each column of a plain matrix.
     delay : int or None
-        The lag of the first tap; None for a plain matrix.
+        The lag of the earliest tap; None for a plain matrix.
+    structure : dict of Structure
+        The form of each term.
+    candidates : tuple of Candidate
+        From `select_model`: the chosen model, and then the runners-up.
+    cov_roots : dict of ndarray
+        For each input of a rational term, an R whose ``R @ R.T`` is its part of `cov`. With slow
+        poles, only this keeps the digits that the errors of a `response` need.
     calibration : ndarray, shape (bins, 4)
         For `plot`, some of the rows binned by x, their distance from the threshold in noise
         scales: the weight, and the means of x, of the reading and of any per-sample flips.
@@ -80,9 +116,9 @@ class Fit(Checked, Saveable):
         standard error of that. It is empty for rows that are not in time order.
     """
 
-    theta: Floats
+    theta: Array
     stderr: Floats
-    cov: Floats
+    cov: Array
     cov_kind: Literal["fisher", "sandwich"]
     loglik: float
     sensor: Sensor
@@ -93,6 +129,9 @@ class Fit(Checked, Saveable):
     history: tuple[Iterate, ...]
     inputs: tuple[str, ...]
     delay: int | None
+    structure: dict[str, Structure]
+    candidates: tuple[Candidate, ...]
+    cov_roots: dict[str, Floats]
     calibration: Floats
     correlation: Floats
     course: Floats
@@ -104,7 +143,14 @@ class Fit(Checked, Saveable):
             f"relative={self.relative}, converged={self.converged}, trusted={self.trusted})"
         )
 
-    def conf_int(self, level: float = 0.95) -> Floats:
+    @property
+    def terms(self) -> dict[str, slice]:
+        stops = itertools.accumulate((each.size for each in self.structure.values()), initial=0)
+        return dict(
+            zip(self.structure, itertools.starmap(slice, itertools.pairwise(stops)), strict=True)
+        )
+
+    def conf_int(self, level: float = 0.95) -> Array:
         """Wald intervals for the taps.
 
         Parameters
@@ -115,8 +161,57 @@ class Fit(Checked, Saveable):
         Returns
         -------
         ndarray, shape (p, 2)
+            For complex taps, the bounds of the real and of the imaginary part.
         """
-        return self.theta[:, None] + self.stderr[:, None] * _quantiles(level)
+        direction = (1 + 1j) / np.sqrt(2) if np.iscomplexobj(self.theta) else 1
+        return self.theta[:, None] + self.stderr[:, None] * _quantiles(level) * direction
+
+    def response(self, name: str | int | None = None) -> Response:
+        """The system from one input to the output.
+
+        Parameters
+        ----------
+        name : str or int, optional
+            If several inputs have lags or poles: one of them, by its name, by its term's name, or
+            by its place among them from 0.
+
+        Returns
+        -------
+        Response
+        """
+        paths = self._paths()
+        labels = [label for label, *_ in paths]
+        if isinstance(name, str):
+            if name in self.structure and name not in labels:
+                if not (form := self.structure[name]).has_lags or len(form.inputs) > 1:
+                    raise ValueError(
+                        f"The term {name!r} is {form}. Name one of the inputs {labels}."
+                    )
+                name = form.inputs[0]
+            check_choice(name, "name", labels)
+            name = labels.index(name)
+        if name is None and len(paths) != 1:
+            raise ValueError(
+                f"Say whose response: one of {labels}." if paths else "No term has lags or poles."
+            )
+        label, form, own = paths[as_count(name or 0, "name", 0, len(paths) - 1)]
+        theta, taps = self.theta[own], own.stop - own.start - form.poles
+        root = self.cov_roots[label] if label in self.cov_roots else root_of(self.cov[own, own])
+        return Response(theta[:taps], np.append(1.0, theta[taps:].real), form.delay, root)
+
+    def terms_for(self, signals: Any) -> dict[str, Any]:
+        """The fit's terms on other signals, for `predict_proba` or `score`. Any trend is left out.
+
+        Parameters
+        ----------
+        signals : array_like, DataFrame or dict
+            The input or, if there are several terms, that of each by name.
+
+        Returns
+        -------
+        dict
+        """
+        return rebuilt(self.structure, signals)
 
     def predict_proba(
         self,
@@ -126,14 +221,15 @@ class Fit(Checked, Saveable):
         flips: Any = None,
         workers: int | None = None,
         progress: bool = False,
-    ) -> Floats:
+    ) -> Array:
         """The chance of reading 1 or, for a `Quantizer`, of each code.
 
         Parameters
         ----------
-        regressors : Lags, array_like of shape (N, p), or DataFrame
-            With `lags`, samples outside the record are taken as zero. Named columns must be those
-            of the fit.
+        regressors : term, matrix or dict
+            Of the fit's form; named columns must be the fit's. Samples outside the record are
+            taken as zero, and a plant starts from rest. A trend holds for the fit's own rows only,
+            and is taken as 0 if it is left out.
         threshold, flips : float or array_like, optional
             Those of these rows, in place of the sensor's. One that the fit had for each sample must
             be given again.
@@ -144,20 +240,48 @@ class Fit(Checked, Saveable):
         -------
         ndarray, shape (N,) or (N, codes)
             NaN for a row that is not finite. With hysteresis, each row's chance allows for that of
-            the reading before.
+            the reading before. For complex taps, the chance for I plus j times that for Q.
         """
-        term = as_term(regressors)
-        self._check_columns(term)
-        if self.relative and threshold is not None:
-            raise ValueError(
-                "The fit is in units of the noise, so it cannot place another threshold. State "
-                "noise_scale, and fit again."
-            )
-        sensor = self.sensor._for_new_rows({"threshold": threshold, "flips": flips})
-        link, bits = link_of(sensor, term), sensor._reads_bits
+        design, theta, link = self._on(regressors, threshold, flips, at_rest=True)
+        parameters, bits = design.parameters(theta), self.sensor._reads_bits
+        codes = range(bits, link.levels)
         with Team(workers, progress) as team:
-            found = chances(term, self.theta, link, range(bits, link.levels), team)
+            found = joined(
+                [
+                    chances(design, parameters, link, codes, team, rail)
+                    for rail in range(design.rails)
+                ]
+            )
         return found[:, 0] if bits else found
+
+    def score(
+        self,
+        regressors: Any,
+        readings: Any,
+        *,
+        threshold: Any = None,
+        flips: Any = None,
+        workers: int | None = None,
+        progress: bool = False,
+    ) -> float:
+        """The mean log-likelihood of held-out rows. The higher, the better the model predicts.
+
+        Rows are left out as in `fit`. A plant's unknown initial state is estimated from them.
+
+        Parameters
+        ----------
+        regressors, threshold, flips, workers, progress
+            As for `predict_proba`.
+        readings : array_like, shape (N,)
+
+        Returns
+        -------
+        float
+            To compare with ``loglik / n_samples``, or with another fit's score.
+        """
+        design, theta, link = self._on(regressors, threshold, flips, readings=readings)
+        with Team(workers, progress) as team, serial_blas():
+            return mean_loglik(design, theta, readings, link, team)
 
     def to_dlti(self, dt: float = 1.0, *, input: str | int | None = None) -> Any:
         """The filter, with its delay, as a SciPy system.
@@ -175,66 +299,70 @@ class Fit(Checked, Saveable):
             A transfer function or, for several inputs at once, a state space of up to 4,096
             states. The columns of a plain matrix count as one input's taps.
         """
-        filters, dt = self._filters, as_number(dt, "dt", positive=True)
-        if isinstance(input, str):
-            check_choice(input, "input", () if self.delay is None else self.inputs)
-            input = self.inputs.index(input)
-        if input is None and len(filters) > 1:
-            return _system.state_space(filters, self.delay or 0, dt)
-        taps = filters[as_count(input or 0, "input", 0, len(filters) - 1)]
-        return _system.transfer_function(taps, self.delay or 0, dt)
+        paths, dt = self._paths(), as_number(dt, "dt", positive=True)
+        if input is not None or len(paths) < 2:
+            return self.response(input).to_dlti(dt)
+        if len(self.structure) > 1 or paths[0][1].poles:
+            raise ValueError(
+                "The inputs' terms differ. Take one at a time, with to_dlti(input=...)."
+            )
+        return _system.state_space(self.theta.reshape(len(paths), -1), self.delay or 0, dt)
 
-    def plot(self) -> Figure:
+    def plot(self, dt: float | None = None) -> Figure:
         """Draw the responses, the sensor model against the readings, and the residuals.
 
         It needs matplotlib.
+
+        Parameters
+        ----------
+        dt : float, optional
+            The sampling interval in seconds. Time is then in seconds, and frequency in hertz.
 
         Returns
         -------
         matplotlib.figure.Figure
         """
-        what = "share of ones" if self.sensor._reads_bits else "mean code"
-        lagged = self.delay is not None
-        unit = "tap (noise scales)" if self.relative else "tap"
-        proviso = "" if lagged else ", if these are lags"
-        across = ("Residuals against the input, 95% band", "lag (samples)", "correlation (stderr)")
-        along = ("Residuals over time, 95% band", "row", "mean residual (noise scales)")
-        figure, (impulse, frequency, check, *rest) = panels(
-            ("Impulse response, 95% intervals", "lag (samples)" if lagged else "column", unit),
-            (f"Frequency response{proviso}", "frequency (cycles per sample)", "gain (dB)"),
-            ("Sensor model, 95% intervals", f"predicted {what}", f"observed {what}"),
-            *[across] * bool(self.correlation.size),
-            *[along] * bool(self.course.size),
+        shown = enumerate(self._paths()[: _plot.MOST_RESPONSES])
+        responses = {label: self.response(k) for k, (label, *_) in shown}
+        return _plot.picture(
+            self, responses, None if dt is None else as_number(dt, "dt", positive=True)
         )
-        filters = self._filters
-        errors = self.stderr.reshape(filters.shape)
-        _plot.impulse_response(impulse, filters, errors, list(self.inputs), self.delay)
-        _plot.frequency_response(frequency, filters, self.cov)
-        _plot.calibration(check, self.sensor, self.calibration)
-        if self.correlation.size:
-            _plot.correlation(rest[0], self.correlation, list(self.inputs))
-        if self.course.size:
-            _plot.course(rest[-1], self.course)
-        if not self.converged:
-            figure.suptitle("Not converged")
-        elif failed := [name for name, check in self.checks.items() if not check.passed]:
-            figure.suptitle(f"Not trusted: {', '.join(failed)}")
-        return figure
 
-    def summary(self) -> str:
+    def summary(self, dt: float | None = None) -> str:
         """The verdict, and a table of the estimates with standard errors and 95% intervals.
+
+        Parameters
+        ----------
+        dt : float, optional
+            The sampling interval in seconds, for the time constants.
 
         Returns
         -------
         str
         """
-        names = column_names(self.inputs, self._filters.shape[1], self.delay)
-        rows = [(*row, ANY) for row in zip(names, self.theta, self.stderr, strict=True)]
+        names = [name for each in self.structure.values() for name in each.names()]
+        rows = [(*row, ANY) for row in zip(names, self.theta.real, self.stderr, strict=True)]
+        if np.iscomplexobj(self.theta):
+            rows = [
+                (f"{name} {part}", getattr(value, part), error / np.sqrt(2), ANY)
+                for name, value, error in zip(names, self.theta, self.stderr, strict=True)
+                for part in ("real", "imag")
+            ]
+        plants = {
+            label: self.response(k)
+            for k, (label, form, _) in enumerate(self._paths())
+            if form.poles
+        }
+        rows += [
+            (f"{name} gain", each.gain, each.gain_stderr, ANY) for name, each in plants.items()
+        ]
         for name, error in self.sensor_stderr.items():
             rows.append((name, self.sensor._estimate(name), error, RANGES.get(name, (0, 1))))
         width = max(len(row[0]) for row in rows)
         heads = "".join(f"{head:>13}" for head in ("estimate", "stderr", "2.5%", "97.5%"))
         lines = [
+            *[_described(self.structure.values())]
+            * bool(plants or self.candidates or len(self.structure) > 1),
             str(self.sensor),
             f"{self.n_samples:,} samples, log-likelihood {self.loglik:.4f}, {self.cov_kind} "
             f"covariance, {'converged' if self.converged else 'NOT CONVERGED'}",
@@ -248,37 +376,57 @@ class Fit(Checked, Saveable):
             rest = "".join(f"{number:13.6g}" for number in numbers)
             rest = "   at its bound" if np.isnan(error) else rest
             lines.append(f"{name:<{width}}{value:13.6g}{rest}")
+        for name, each in plants.items():
+            lines += ["", f"From {name}: {_in_time(each, dt)}."]
+        if self.candidates[1:]:
+            lines += ["", "Runners-up, by how much worse their BIC is:"]
+        for other in self.candidates[1:]:
+            failed = f"; it fails {', '.join(other.failed)}" * bool(other.failed)
+            lines.append(f"{other.bic:+10.1f}  {_described(other.terms)}{failed}")
         return "\n".join(lines)
 
-    @property
-    def _filters(self) -> Floats:
-        """A row of taps for each input. The columns of a plain matrix count as one input's."""
-        return self.theta.reshape(1 if self.delay is None else len(self.inputs), -1)
+    def _paths(self) -> list[tuple[str, Structure, slice]]:
+        """Each input with lags or poles, and its part of theta. A lone matrix counts as taps."""
+        paths = []
+        for (name, form), own in zip(self.structure.items(), self.terms.values(), strict=True):
+            labels = form.inputs if form.has_lags else [name] * (len(self.structure) == 1)
+            size = form.size // (len(labels) or 1)
+            paths += [
+                (label, form, slice(at := own.start + k * size, at + size))
+                for k, label in enumerate(labels)
+            ]
+        return paths
 
-    def _check_columns(self, term: Term) -> None:
-        """Refuse regressors whose columns are not those of the fit."""
-        if term.shape[1] != len(self.theta):
+    def _on(
+        self, regressors: Any, threshold: Any, flips: Any, at_rest: bool = False, **per_row: Any
+    ) -> tuple[Design, Array, Link]:
+        """The design of new rows, its part of theta, and the link."""
+        terms = matched(self.structure, regressors)
+        design = Design(terms, as_complex=np.iscomplexobj(self.theta), at_rest=at_rest)
+        if design.is_complex != np.iscomplexobj(self.theta):
+            raise TypeError("The regressors are complex, but the fit is real.")
+        if self.relative and threshold is not None:
             raise ValueError(
-                f"regressors has {term.shape[1]} columns, but the fit has {len(self.theta)} taps."
+                "The fit is in units of the noise, so it cannot place another threshold. State "
+                "noise_scale, and fit again."
             )
-        if term.has_lags and self.delay not in (None, term.delay):
-            raise ValueError(
-                f"regressors has delay={term.delay}, but the fit's first tap is at lag "
-                f"{self.delay}. Use lags(..., delay={self.delay})."
-            )
-        if term.has_lags and self.delay is not None and term.inputs != len(self.inputs):
-            raise ValueError(
-                f"regressors has {term.inputs} inputs, but the fit has {len(self.inputs)}."
-            )
-        ours, theirs = self.inputs, term.names or ()
-        unnamed = ours == numbered(len(ours), self.delay is not None)
-        unnamed |= any(all(map(str.isdecimal, names)) for names in (ours, theirs))
-        differ = len(theirs) == len(ours) and theirs != ours
-        if differ and (set(theirs) == set(ours) or not unnamed):
-            raise ValueError(
-                f"The columns of regressors are {theirs}, but must be those of the fit, in the "
-                f"fit's order: {ours}."
-            )
+        sensor = self.sensor._for_new_rows({"threshold": threshold, "flips": flips})
+        theta = np.concatenate([self.theta[self.terms[name]] for name in terms])
+        return design, theta, link_of(sensor, design, **per_row)
+
+
+def _described(forms: Iterable[Structure]) -> str:
+    return " + ".join(map(str, forms))
+
+
+def _in_time(response: Response, dt: float | None) -> str:
+    unit, dt = ("samples", 1.0) if dt is None else ("s", as_number(dt, "dt", positive=True))
+    words = [f"a dead time of {dt * response.delay:.4g} {unit}"] * bool(response.delay)
+    for pole in response.poles[response.poles.imag >= 0]:
+        turn = abs(np.angle(pole))
+        period = f" that rings every {2 * np.pi * dt / turn:.4g} {unit}" if turn else ""
+        words.append(f"a time constant of {-dt / np.log(abs(pole) or 1e-300):.4g} {unit}{period}")
+    return "; ".join(words)
 
 
 def _quantiles(level: float) -> Floats:

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from scantid._arrays import Array, Seed, as_finite_vector
+from scantid._arrays import Array, Seed
 from scantid._engine import Team
-from scantid._terms.matrix import as_term
+from scantid._terms.output import design_for, joined
 from scantid.quantized._model.sensors import Sensor, link_of
 from scantid.quantized._passes.forward import draw
 
@@ -25,10 +25,10 @@ def simulate(
 
     Parameters
     ----------
-    regressors : Lags, array_like of shape (N, p), or DataFrame
-        With `lags`, the past is taken as zero.
+    regressors : term, matrix or dict
+        As for `fit`. The past is taken as zero, and a plant starts from rest, after a gap too.
     theta : array_like, shape (p,)
-        The taps.
+        The taps, as `Fit.theta` holds them.
     sensor : Comparator or Quantizer
         Fully stated.
     rng : int, Generator or None
@@ -39,7 +39,8 @@ def simulate(
     Returns
     -------
     ndarray, shape (N,)
-        Unsigned integers or, if some rows are not finite, floats with NaN in those rows.
+        Unsigned integers or, if some rows are not finite, floats with NaN in those rows. For complex
+        regressors or taps, I + jQ.
 
     See Also
     --------
@@ -52,8 +53,9 @@ def simulate(
     >>> qz.simulate(lags([1, 0, 0, 1], 2), [1.0, 0.7], sensor, rng=0).tolist()
     [1, 1, 0, 1]
     """
-    term = as_term(regressors)
-    link = link_of(sensor, term, needed_by="simulate")
-    taps = as_finite_vector(theta, "theta", term.shape[1])
+    design, parameters = design_for(regressors, theta)
+    link, stream = link_of(sensor, design, needed_by="simulate"), np.random.default_rng(rng)
     with Team(workers, progress) as team:
-        return draw(term, taps, link, np.random.default_rng(rng), team)
+        return joined(
+            [draw(design, parameters, link, stream, team, rail) for rail in range(design.rails)]
+        )

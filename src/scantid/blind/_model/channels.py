@@ -8,6 +8,7 @@ from numpy.polynomial import chebyshev
 
 from scantid._arrays import Floats
 from scantid._terms.matrix import as_term
+from scantid._terms.output import output_of
 from scantid._terms.term import Term
 
 
@@ -18,6 +19,8 @@ def sigmoid(x: Floats) -> Floats:
 
 def _matrix(windows: Any, taps: int) -> Term:
     matrix = as_term(windows)
+    if matrix.is_complex or matrix.poles:
+        raise TypeError("windows must be real numbers, as an array or as lags.")
     if matrix.shape[1] != taps:
         raise ValueError(f"windows must have {taps} columns, one a tap, not {matrix.shape[1]}.")
     return matrix
@@ -76,7 +79,10 @@ class BlockChannel:
     def __call__(self, windows: Any) -> Floats:
         """The outputs for an (n, taps) array or for ``lags(symbols, taps)``."""
         matrix, last = _matrix(windows, self.taps), len(self.back) - 1
-        stages = (self.curve(matrix @ np.pad(self.front, (j, last - j))) for j in range(last + 1))
+        stages = (
+            self.curve(output_of(matrix, np.pad(self.front, (j, last - j))))
+            for j in range(last + 1)
+        )
         return np.asarray(sum(map(np.multiply, self.back, stages), np.float64(self.offset)))
 
 
@@ -107,7 +113,9 @@ class NetworkChannel:
     def __call__(self, windows: Any) -> Floats:
         """The outputs for an (n, taps) array or for ``lags(symbols, taps)``."""
         matrix = _matrix(windows, self.taps)
-        units = (sigmoid(matrix @ row - self.biases[i]) for i, row in enumerate(self.inner))
+        units = (
+            sigmoid(output_of(matrix, row) - self.biases[i]) for i, row in enumerate(self.inner)
+        )
         return np.asarray(sum(map(np.multiply, self.outer, units), np.float64(self.offset)))
 
 

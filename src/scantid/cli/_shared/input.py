@@ -17,14 +17,8 @@ from scantid.cli._shared.options import picked
 
 
 @contextmanager
-def open_file(options: argparse.Namespace, wanted: Wanted) -> Iterator[list[Array]]:
+def opened(options: argparse.Namespace, wanted: Wanted) -> Iterator[Signals]:
     """The wanted columns. An error inside names the file and line."""
-    with _opened(options, wanted) as signals:
-        yield signals.columns
-
-
-@contextmanager
-def _opened(options: argparse.Namespace, wanted: Wanted) -> Iterator[Signals]:
     _check_outputs(options)
     piped = options.file == "-"
     how = picked(options, "decimal", "skip_lines", "ignore_time", "workers")
@@ -46,7 +40,7 @@ def open_signal(options: argparse.Namespace) -> Iterator[Array]:
 @contextmanager
 def open_recording(options: argparse.Namespace) -> Iterator[tuple[Array, float | None]]:
     """That signal, and its samples a second if the file has them."""
-    with _opened(options, options.column) as (columns, _, rate):
+    with opened(options, options.column) as (columns, _, rate):
         signal = columns[0]
         if len(columns) == 2:
             if any(column.dtype.kind == "c" for column in columns):

@@ -1,6 +1,7 @@
 """The checks whose larger model is a few more columns of the index."""
 
 from scantid._errors import option
+from scantid._terms.design import Part
 from scantid.quantized._checks.correlation import Peak
 from scantid.quantized._checks.diagnostic import Diagnostic
 from scantid.quantized._checks.evidence import Evidence
@@ -28,29 +29,49 @@ class LagTest(ColumnTest):
         super().__init__(evidence)
         self.peak, self.finding = peak, worst(self.finding, peak.finding)
 
-    def needed(self) -> list[int]:
-        """The first and last lag of each band that adds something, and that of a clear peak."""
-        layout = self.evidence.probed.layout
-        bands = zip(layout.bands[layout.groups[self.name]].tolist(), self.deviates, strict=True)
-        ends = [lag for (_, first, stop), z in bands if abs(z) > CLEAR for lag in (first, stop - 1)]
-        return ends + [self.peak.lag] * self.peak.finding.significant
+    def needed(self) -> tuple[Part, str, list[int]]:
+        """The term most at fault, and words for it; and the lags of its clear bands and peak."""
+        probed, design = self.evidence.probed, self.evidence.design
+        bands = list(
+            zip(
+                probed.layout.bands[probed.layout.groups[self.name]].tolist(),
+                self.deviates,
+                strict=True,
+            )
+        )
+        signal = self.peak.signal
+        if bands and self.finding is not self.peak.finding:
+            signal = max(bands, key=lambda each: abs(each[1]))[0][0]
+        part = design.part_of(probed.chosen[signal])
+        ends = [
+            (k, lag) for (k, first, stop), z in bands if abs(z) > CLEAR for lag in (first, stop - 1)
+        ]
+        ends += [(self.peak.signal, self.peak.lag)] * self.peak.finding.significant
+        which = f" in {part.name!r}" * design.is_named
+        return part, which, [lag for k, lag in ends if probed.chosen[k] in part.inputs]
 
 
 class Tail(LagTest):
-    """The response outlasts the taps."""
+    """The response outlasts the taps, or is not that of the poles and zeros."""
 
     name, addition = "tail", "Lags past the last tap"
 
+    def __init__(self, evidence: Evidence, peak: Peak) -> None:
+        super().__init__(evidence, peak)
+        if evidence.design.plants:
+            self.addition = "A freer shape of the response"
+
     def remedy(self) -> str:
-        term = self.evidence.term
-        taps = max(self.needed(), default=2 * term.taps) + 1
+        (_, term, *_), which, lags = self.needed()
+        taps = max(lags, default=2 * term.taps) + 1
         if self.peak.start > 2 * term.taps and self.evidence.probed.deviation < self.finding.size:
-            return (
-                f"The response starts late: make {option('delay')} {term.delay + self.peak.start}."
-            )
+            return f"The response starts late: make {option('delay')}{which} {term.delay + self.peak.start}."
+        chooser = option("select_model")
+        if term.poles:
+            return f"Try more poles or zeros{which}, or another {option('delay')}; or let {chooser} choose."
         return (
-            f"The response goes on: use about {taps} taps, with {option('prior=SmoothDecay()')} if "
-            "the record is short."
+            f"The response goes on: use about {taps} taps{which}, with {option('prior=SmoothDecay()')} if "
+            f"the record is short; or use {option('rational')}, or {chooser}."
         )
 
 
@@ -60,10 +81,10 @@ class Lead(LagTest):
     name, addition = "lead", "Lags before the first tap"
 
     def remedy(self) -> str:
-        earlier = self.evidence.term.delay + min(self.needed(), default=-1)
+        part, which, lags = self.needed()
         return (
-            f"If an input responds to the readings or holds earlier ones, state "
-            f"{option('feedback=True')}; otherwise make {option('delay')} {earlier}."
+            f"If an input{which} responds to the readings or holds earlier ones, state "
+            f"{option('feedback=True')}; otherwise make {option('delay')} {part.term.delay + min(lags, default=-1)}."
         )
 
 
@@ -73,7 +94,7 @@ class White(ColumnTest):
     name, addition = "white", "Earlier residuals"
 
     def remedy(self) -> str:
-        if self.evidence.term.feedback:
+        if self.evidence.design.feedback:
             return (
                 "With coloured noise in a closed loop, the taps are biased. Record with the loop "
                 "open, or fit against an outside signal, such as the set point."
@@ -91,10 +112,10 @@ class Curve(ColumnTest):
 
     def remedy(self) -> str:
         strongest = max(range(len(self.deviates)), key=lambda k: abs(self.deviates[k]))
-        name = self.evidence.term.labels[self.evidence.probed.chosen[strongest // 2]]
+        name = self.evidence.design.label(self.evidence.probed.chosen[strongest // 2])
         return (
             f"The response to {name} is not linear: pass it through the actuator's curve first, or "
-            "add as further inputs its square, and copies clipped at several levels."
+            "add as further terms its square, and copies clipped at several levels."
         )
 
 
@@ -122,8 +143,8 @@ class Hysteresis(ColumnTest):
             return "It acts even far from the threshold: write NaN over readings that are stale."
         if self.deviates[0] < 0:
             return (
-                "It repels the next, as a refractory period does: add the earlier readings as an "
-                f"input, with {option('feedback=True')}."
+                "It repels the next, as a refractory period does: add lags of the readings as a "
+                f"term, from a delay of 1 and with {option('feedback=True')}."
             )
         if "hysteresis" not in evidence.link.held or evidence.found.objective.within:
             return f"Use a Comparator with {option('hysteresis')} unstated, and no bounds."

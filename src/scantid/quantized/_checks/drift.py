@@ -5,13 +5,13 @@ import math
 import numpy as np
 
 from scantid._arrays import Floats
-from scantid._errors import place
+from scantid._errors import option, place
 from scantid.quantized._checks.diagnostic import Diagnostic
 from scantid.quantized._checks.evidence import Evidence
 from scantid.quantized._checks.significance import freedom_of, sized, worst
 from scantid.quantized._model.layout import Kernel
-from scantid.quantized._passes.likelihood import BatchSums
 from scantid.quantized._passes.scores import cosine_tests, lone_test
+from scantid.quantized._passes.sums import BatchSums
 
 GROUPS = {"level": slice(0, 1), "gain": slice(1, 2), "response": slice(2, None)}
 
@@ -39,21 +39,28 @@ class Drift(Diagnostic):
         if (which := findings.index(self.finding)) < len(GROUPS):
             self.addition = f"A slow change of the {[*GROUPS][which]}"
         else:
-            row = min(int(self.course[tallest, 0]), len(evidence.term) - 1)
+            row = min(int(self.course[tallest, 0]), len(evidence.design) - 1)
             self.addition = f"A passing shift near {place(row)}"
 
     def remedy(self) -> str:
+        if self.addition.endswith("level"):
+            has_one = self._evidence.design.chart and self._evidence.design.chart.ramp
+            return (
+                "Give the trend more pieces."
+                if has_one
+                else f"The offset drifts: add a {option('trend')}."
+            )
         return "The system changes: fit steady stretches of the record, or put NaN over a bad one."
 
     def _series(self, batches: BatchSums) -> Floats:
         """Scores of unit variance: of the level, of the gain, and of all unknowns, whitened."""
-        found, p = self._evidence.found, self._evidence.term.shape[1]
-        matrix, taps, scatter = found.final.sums.matrix, self._evidence.point[:p], found.scatter
+        found, driven = self._evidence.found, self._evidence.design.driven
+        matrix, taps, scatter = found.final.sums.matrix, self._evidence.point[driven], found.scatter
         assert matrix is not None
         series = np.empty((len(batches.scores), 2 + (scatter.white.shape[1] if scatter else 0)))
         series[:, 0] = batches.scores[:, Kernel.INTERCEPT] / math.sqrt(found.information)
-        length = math.sqrt(abs(taps @ matrix[:p, :p] @ taps)) or 1
-        series[:, 1] = batches.scores[:, :p] @ (taps / length)
+        length = math.sqrt(abs(taps @ matrix[driven][:, driven] @ taps)) or 1
+        series[:, 1] = batches.scores[:, driven] @ (taps / length)
         if scatter:
             series[:, 2:] = scatter.white
         return series

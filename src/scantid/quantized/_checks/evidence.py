@@ -38,7 +38,7 @@ class Evidence:
         self, found: Maximum, rows: int, duty: float = 1, peak: Band | None = None
     ) -> None:
         likelihood, coordinates = found.objective.likelihood, found.objective.coordinates
-        self.found, self.link, self.term = found, coordinates.link, likelihood.record.term
+        self.found, self.link, self.design = found, coordinates.link, likelihood.record.design
         self.point, sums = coordinates.natural(found.final.z), found.final.sums
         self.rows, self.duty = rows, duty
         self.probed = probed = probe_pass(likelihood, self.link, self.point, sums, rows, peak, duty)
@@ -74,11 +74,11 @@ class Evidence:
     @property
     def may_latch(self) -> bool:
         """Whether the residuals persist as under hysteresis: for one row, and no further."""
-        in_question = self.term.has_lags and "hysteresis" in self.link.held
+        in_question = self.design.has_lags and "hysteresis" in self.link.held
         return in_question and self.probed.persistence > PERSISTS and self.probed.memory < PERSISTS
 
     def _tests(self) -> tuple[list[tuple[float, float]], list[float]]:
-        probed, found, p = self.probed, self.found, self.term.shape[1]
+        probed, found, p = self.probed, self.found, self.design.size
         jacobian = found.objective.coordinates.jacobian(found.final.z)
         (kernel, own), count = jacobian.shape, probed.layout.width
         columns, directions = (

@@ -14,11 +14,12 @@ from scantid.quantized._checks.drift import Drift
 from scantid.quantized._checks.evidence import Evidence
 from scantid.quantized._checks.latch import try_hysteresis
 from scantid.quantized._checks.outliers import Outliers
+from scantid.quantized._checks.poles import Poles
 from scantid.quantized._checks.prior import PriorTest
 from scantid.quantized._checks.repeats import Repeats
 from scantid.quantized._checks.sensor import SensorTest
 from scantid.quantized._checks.signal import Information, Signal
-from scantid.quantized._checks.widen import widened
+from scantid.quantized._checks.widen import Widened, widened
 from scantid.quantized._solve.maximum import Maximum
 from scantid.quantized._solve.problem import Problem
 
@@ -42,21 +43,21 @@ def examine(problem: Problem) -> Examined:
     found = (solved := widened(problem)).found
     convergence = Convergence(found, problem.by_em)
     if not found.ascent.converged:
-        return Examined(found, [convergence, Outliers(found, were_seen=True)])
+        return Examined(found, [convergence, Outliers(found, were_seen=True), *_of_plants(solved)])
     evidence = Evidence.gather(found)
     latch = try_hysteresis(problem, evidence)
     if latch and latch.is_sure:
         solved, evidence, latch = latch.widened, latch.evidence, None
         convergence = Convergence(evidence.found, problem.by_em)
 
-    found, term, link = evidence.found, evidence.term, evidence.link
+    found, design, link = evidence.found, evidence.design, evidence.link
     tests: list[Diagnostic] = [convergence]
     pictures: dict[str, Floats] = {}
-    if term.has_lags:
+    if design.has_lags:
         correlation = Correlation(evidence)
         tests.append(Tail(evidence, correlation.past))
-        tests += [] if term.feedback else [Lead(evidence, correlation.ahead)]
-        tests += [White(evidence)] if term.feedback or link.has_band else []
+        tests += [Lead(evidence, correlation.ahead)] if evidence.probed.layout.lags.start else []
+        tests += [White(evidence)] if design.feedback or link.has_band else []
         tests += [Hysteresis(evidence, latch and latch.width)] if link.levels == 2 else []
         tests.append(Repeats(found))
         pictures["correlation"] = correlation.table()
@@ -68,8 +69,12 @@ def examine(problem: Problem) -> Examined:
     ):
         tests.append(drift)
         pictures["course"] = drift.course
-    tests += [Curve(evidence), SensorTest(evidence, solved)]
-    if problem.prior is not None or problem.within is not None:
+    tests += [Curve(evidence), SensorTest(evidence, solved), *_of_plants(solved)]
+    if problem.priors or problem.within is not None:
         tests.append(PriorTest(evidence))
     tests += [Signal(found), Information(found), Outliers(found, evidence.probed.wild > 0)]
     return Examined(found, tests, latch and latch.shift, **pictures)
+
+
+def _of_plants(solved: Widened) -> list[Diagnostic]:
+    return [Poles(solved)] if solved.problem.likelihood.record.design.plants else []

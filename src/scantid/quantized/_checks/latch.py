@@ -33,7 +33,7 @@ class Latch(NamedTuple):
 def try_hysteresis(problem: Problem, evidence: Evidence) -> Latch | None:
     """That fit, if there is one."""
     record, probed = problem.likelihood.record, evidence.probed
-    may = "hysteresis" in problem.link.held and record.term.has_lags and not record.is_weighted
+    may = "hysteresis" in problem.link.held and record.design.has_lags and not record.is_weighted
     if not (may and problem.may_widen):
         return None
     deviate, findings = (

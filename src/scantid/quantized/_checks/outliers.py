@@ -27,7 +27,7 @@ class Outliers(Diagnostic):
         record, coordinates = objective.likelihood.record, objective.coordinates
         if not (were_seen or self._are_felt(found)):
             return
-        v, limits = coordinates.natural(found.final.z), record.by_column(limits_of(record), np.inf)
+        v, limits = coordinates.natural(found.final.z), record.by_input(limits_of(record))
         sums = objective.likelihood.tame_sums(coordinates.link, v, limits)
         if not 0 < sums.rows < found.final.sums.rows:
             return
@@ -53,7 +53,7 @@ class Outliers(Diagnostic):
         assert sums.matrix is not None and sums.batches is not None
         scores = sums.batches.scores.T
         weights = (np.vecdot(scores, scores) + sums.matrix.diagonal()).tolist()
-        sizes = record.by_column(record.sizes, 0).tolist()
+        sizes = record.by_column(record.sizes).tolist()
         most = HEAVY**2 * weights[Kernel.INTERCEPT]
         return any(
             size and not weight < most * size * size

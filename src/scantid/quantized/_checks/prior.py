@@ -42,6 +42,7 @@ class PriorTest(Diagnostic):
         # tap that fits the noise pulls on it too, by about 1.
         ray = np.zeros_like(evidence.point)
         ray[Kernel.INDEX] = evidence.point[Kernel.INDEX]
+        ray[found.objective.likelihood.record.scales.angles] = 0
         chance, _, stretch = self._along(jacobian @ np.linalg.lstsq(jacobian, ray)[0], 1)
         chance = max(chance, chi_square_chance(p, float(score @ z[taps]) / self._inflation))
         size = abs(stretch) * evidence.probed.deviation / evidence.spread
@@ -62,5 +63,5 @@ class PriorTest(Diagnostic):
         return chance, max(square - freedom * self._inflation, 0), step
 
     def remedy(self) -> str:
-        name = self._evidence.term.column_names()[self._hardest]
+        name = self._evidence.design.name_of(self._hardest)
         return f"The record pulls hardest on {name}: use a wider prior or bounds, another, or none."

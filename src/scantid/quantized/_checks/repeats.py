@@ -24,7 +24,7 @@ class Repeats(Diagnostic):
         readings, self.finding = found.objective.likelihood.record.readings, Finding()
         for rows in STRETCHES:
             first = max(len(readings) - rows, 0) // 2
-            lengths = _run_lengths(in_memory(readings[first : first + rows]))
+            lengths = _run_lengths(in_memory(readings[first : first + rows]).real)
             self._shortest = int(lengths.min(initial=rows))
             if self._shortest == 1:
                 return

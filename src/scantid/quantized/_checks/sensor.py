@@ -110,8 +110,7 @@ class SensorTest(Diagnostic):
         old_own, new_own = (coordinates.natural(z)[Kernel.OWN] for coordinates, z in pair)
         ratio = abs(old[Index.PRECISION] / new[Index.PRECISION])
         change = new * ratio - old
-        sizes = found.objective.likelihood.record.sizes[: evidence.term.inputs]
-        units = np.where(sizes, sizes, 1).repeat(evidence.term.taps)
+        units = found.objective.likelihood.record.tap_sizes
         length, moved = (np.linalg.norm(each[Index.TAPS] * units) for each in (old, change))
         shifts = [moved / (length or 1) * evidence.probed.deviation, abs(change[Index.BAND]) / 2]
         shifts += [abs(change[Index.LOCATION])] * ("offset" in self._names)

@@ -55,8 +55,9 @@ def gains(wide: Maximum, narrow: Maximum) -> bool:
     gain = 2 * (wide.loglik - narrow.loglik) / wide.inflation()
     if not LIKELY**2 < gain <= SURELY**2:
         return gain > SURELY**2
+    driven = wide.objective.likelihood.record.design.driven
     ours, theirs = (
-        np.linalg.norm(estimates_of(each, each.fisher).path[-1]) for each in (wide, narrow)
+        np.linalg.norm(estimates_of(each, each.fisher).path[-1][driven]) for each in (wide, narrow)
     )
     return bool(max(ours, theirs) > 1.5 * min(ours, theirs))
 

@@ -26,16 +26,16 @@ class Coordinates:
     is_affine = True
 
     def __init__(self, link: Link, scales: Scales, plain_taps: bool = False) -> None:
-        p, centres, spreads = scales
-        self.link = link
+        p, centres, spreads, angles = scales
+        self.link, self._angles, after = link, angles, angles.stop
         varies = link.thresholds is not None
-        level = (centres[p] if varies else link.threshold or 0.0) - (link.offset or 0.0)
+        level = (centres[after] if varies else link.threshold or 0.0) - (link.offset or 0.0)
         floats = link.threshold is None or link.offset is None
         shows_scale = link.has_ruler or bool(level and not floats)
         self.relative = link.noise_scale is None and not shows_scale
         self.scale_is_free = link.noise_scale is None and shows_scale
         free = link.hysteresis is None, floats, self.scale_is_free
-        self.unknowns = unknowns = Unknowns(p, *free, len(link.rates))
+        self.unknowns = unknowns = Unknowns(p, *free, after - p, len(link.rates))
         self._free = [*range(p), *compress((Index.BAND, Index.LOCATION, Index.PRECISION), free)]
 
         # These maps act on (z, 1). With a stated noise scale, z is in the output's units.
@@ -49,7 +49,7 @@ class Coordinates:
 
         reach = np.zeros(len(to_u))
         reach[Index.TAPS], reach[Index.BAND] = spreads[:p], 0.5
-        reach[Index.PRECISION] = max(spreads[p] if varies else 0, link.width)
+        reach[Index.PRECISION] = max(spreads[after] if varies else 0, link.width)
         self.units = np.ones(unknowns.size)
         """How far a unit of each unknown moves the index."""
         self.units[unknowns.linear] = unit * reach[self._free]
@@ -65,7 +65,9 @@ class Coordinates:
 
         to_v = np.zeros((len(centres) + Kernel.LINK_SIZE, unknowns.size + 1))
         columns, own = to_v[Kernel.COLUMNS], to_v[Kernel.OWN]
-        columns[:p], columns[p:] = to_u[Index.TAPS], -to_u[Index.PRECISION]
+        columns[:p], columns[after:] = to_u[Index.TAPS], -to_u[Index.PRECISION]
+        if unknowns.is_curved:
+            columns[angles, unknowns.angles] = np.eye(after - p)
         if link.has_band:
             columns[-1] = link.side_of_one * to_u[Index.BAND]
         to_v[Kernel.INTERCEPT] = intercept
@@ -126,18 +128,31 @@ class Coordinates:
         """The same unknowns behind `factor` times the noise."""
         other, rows = copy.copy(self), np.full(len(self.origin), 1 / factor)
         rows[Kernel.OWN] **= self.link.own_precision
+        rows[self._angles] = 1
         other.origin, other.basis = self.origin * rows, self.basis * rows[:, None]
         other._u_origin, other._u_basis = self._u_origin / factor, self._u_basis / factor
         other.units = self.units.copy()
         other.units[self.unknowns.linear] /= factor
         return other
 
+    def restricted(self, z: Floats, taps: slice) -> Self:
+        """Those in which only some `taps` move, and the rest stay as in z."""
+        other, basis = copy.copy(self), self.basis[:, taps]
+        other.origin, other.basis, other.units = (
+            self.natural(z) - basis @ z[taps],
+            basis,
+            self.units[taps],
+        )
+        other.unknowns = Unknowns(basis.shape[1], False, False, False, 0, 0)
+        return other
+
     def placed(self, theta: Floats, near: Floats) -> Floats:
-        """The z with these taps, and with the sensor that `near` stands for."""
+        """The z with these parameters of the design, and with the sensor that `near` stands for."""
         u, z, linear = self.parameters(near), near.copy(), self.unknowns.linear
         change = np.zeros_like(u)
-        change[Index.TAPS] = theta * abs(u[Index.PRECISION]) - u[Index.TAPS]
+        change[Index.TAPS] = theta[self.unknowns.taps] * abs(u[Index.PRECISION]) - u[Index.TAPS]
         z[linear] += np.linalg.solve(self._u_basis[self._free, linear], change[self._free])
+        z[self.unknowns.angles] = theta[self._angles]
         return z
 
 
@@ -198,4 +213,9 @@ class ScaledCoordinates(Coordinates):
         return points
 
     def placed(self, theta: Floats, near: Floats) -> Floats:
-        return np.concatenate([theta, near[len(theta) :]])
+        z = near.copy()
+        z[self.unknowns.taps], z[self.unknowns.angles] = (
+            theta[self.unknowns.taps],
+            theta[self._angles],
+        )
+        return z

@@ -7,6 +7,8 @@ part and k * sigma the unknown part. `side` is 1/2 after a reading of "above", a
 
     x = row . w + side * b - s * level - k
 
+A plant's rows also depend on its *angles*, which no scale touches.
+
 The solver moves the *unknowns* z, and a pass takes the *kernel's* parameters v.
 """
 
@@ -37,21 +39,25 @@ class Kernel:
 
 
 class Unknowns:
-    """Places in z: the taps, then b, k and s if they are unknown, then the flip rates."""
+    """Places in z: the taps, then b, k and s if they are unknown, the angles, and the flip rates."""
 
-    def __init__(self, taps: int, band: bool, location: bool, precision: bool, rates: int) -> None:
+    def __init__(
+        self, taps: int, band: bool, location: bool, precision: bool, angles: int, rates: int
+    ) -> None:
         linear = taps + band + location + precision
-        self.size = linear + rates
+        self.size = linear + angles + rates
         self.taps = slice(0, taps)
         self.location = taps + band if location else None
         self.precision = linear - 1 if precision else None
         self.linear = slice(0, linear)  # those that the index is linear in
-        self.rates = slice(linear, self.size)
-        self.each_rate = range(linear, self.size)
+        self.angles = slice(linear, linear + angles)
+        self.rates = slice(linear + angles, self.size)
+        self.each_rate = range(linear + angles, self.size)
+        self.is_curved = angles > 0
 
 
 class Scales(NamedTuple):
-    """Of the kernel's columns: the term's `taps` columns, then any per-sample threshold and side.
+    """Of the kernel's columns: `taps` linear ones, the `angles`, then any per-sample threshold and side.
 
     The kernels subtract `centres`, so that huge offsets do no harm. `spreads` are robust standard
     deviations, 0 for a column that is mostly constant.
@@ -60,3 +66,4 @@ class Scales(NamedTuple):
     taps: int
     centres: Floats
     spreads: Floats
+    angles: slice

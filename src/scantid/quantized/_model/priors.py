@@ -1,14 +1,11 @@
-"""Gaussian priors on the taps."""
+"""Priors on the taps, as a user states them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
-import numpy as np
-
-from scantid._arrays import Floats, as_scale
-from scantid._linalg import definite
-
-FLOOR = 1e-4
+from scantid._arrays import as_scale
+from scantid._terms.design import Design
 
 
 @dataclass(frozen=True)
@@ -17,14 +14,17 @@ class Ridge:
 
     Parameters
     ----------
-    scale : float
-        Their standard deviation, in the units of `Fit.theta`.
+    scale : float or None
+        Their root mean square, in the units of `Fit.theta`. None chooses it from the record, for
+        each input of `lags` and for a matrix as a whole, by the Laplace approximation of the
+        evidence. For `rational`, the prior is on the energy of the impulse response.
     """
 
-    scale: float
+    scale: float | None = None
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "scale", as_scale(self.scale, "the ridge's scale"))
+        if self.scale is not None:
+            object.__setattr__(self, "scale", as_scale(self.scale, "the ridge's scale"))
 
 
 @dataclass(frozen=True)
@@ -42,68 +42,38 @@ class SmoothDecay:
     """
 
 
-Prior: TypeAlias = Ridge | SmoothDecay
+@dataclass(frozen=True)
+class Sparse:
+    """Most taps are exactly zero, and the record says which.
 
+    Of p taps, one joins while its score statistic exceeds ``2 log(p) + 2``, and leaves when it no
+    longer earns that. A tap that is left out reports the standard error that it would have if it
+    were added.
 
-class StableSpline:
-    """`SmoothDecay` for given inputs and taps, with its c and decay.
-
-    Under it the differences theta[i] - theta[i + 1] are independent, with variance
-    c (1 - decay) decay**i; the last tap has variance c decay**i. Each also gets c FLOOR / taps.
+    References
+    ----------
+    D. P. Foster and E. I. George, "The risk inflation criterion for multiple regression", Annals of
+    Statistics 22(4), 1994.
     """
 
-    def __init__(self, sizes: Floats, taps: int) -> None:
-        """Start with slow decay, from the typical size of each input's first tap."""
-        self._taps, self._lag = taps, np.arange(taps)
-        log_c = 2 * np.log(sizes)
-        # For each input: log c, and the log of -log decay.
-        self._tuning = np.column_stack([log_c, np.full(len(sizes), np.log(3 / taps))]).ravel()
-        rates = (np.log(0.01 / taps), np.log(min(5, 100 / taps)))
-        self._bounds = [bound for middle in log_c for bound in ((middle - 25, middle + 8), rates)]
 
-    def _log_variances(self, guess: Floats) -> tuple[Floats, Floats]:
-        """Those of the differences, and their slopes in the log of -log decay."""
-        log_c, rate = guess[0::2, None], np.exp(guess[1::2, None])
-        inner = self._lag < self._taps - 1
-        logs = log_c - rate * self._lag + inner * np.log(-np.expm1(-rate))
-        floored = np.logaddexp(logs, log_c + np.log(FLOOR / self._taps))
-        return floored, rate * (inner / np.expm1(rate) - self._lag) * np.exp(logs - floored)
+Prior: TypeAlias = Ridge | SmoothDecay | Sparse
 
-    def precision(self) -> Floats:
-        """The inverse of the prior's covariance."""
-        weights = np.exp(-self._log_variances(self._tuning)[0])
-        links = (weights * (self._lag < self._taps - 1)).ravel()[:-1]
-        beside = np.diag(links, 1)
-        return np.asarray(np.diag(weights.ravel() + np.append(0, links)) - beside - beside.T)
 
-    def adapt(self, information: Floats, pull: Floats) -> float:
-        """Maximise the evidence of the log-likelihood ``pull @ t - t @ information @ t / 2``.
-
-        Returns the gain in log evidence.
-        """
-        from scipy.optimize import minimize
-
-        blocks = (-1, self._taps)
-        pull = pull.reshape(blocks).cumsum(1).ravel()
-        for _ in range(2):
-            information = information.reshape(len(pull), *blocks).cumsum(2).reshape(len(pull), -1).T
-
-        def cost(guess: Floats) -> tuple[float, Floats]:
-            logs, slopes = self._log_variances(guess)
-            deviations = np.exp(logs.ravel() / 2)
-            matrix = np.eye(len(pull)) + information * deviations * deviations[:, None]
-            model = definite(matrix)
-            mean = model.solve(deviations * pull)
-            by_log = (1 - mean**2 - model.inverse().diagonal()).reshape(blocks) / 2
-            value = np.log(model.root.diagonal()).sum() - mean @ (deviations * pull) / 2
-            return value, np.column_stack([by_log.sum(1), (by_log * slopes).sum(1)]).ravel()
-
-        before = cost(self._tuning)[0]
-
-        def change(guess: Floats) -> tuple[float, Floats]:
-            value, slope = cost(guess)
-            return value - before, slope
-
-        best = minimize(change, self._tuning, jac=True, bounds=self._bounds, tol=1e-5)
-        self._tuning = best.x
-        return -float(best.fun)
+def priors_of(prior: Any, design: Design) -> dict[str, Prior]:
+    """The prior of each term that has one. A single one goes to every term that can take it."""
+    kinds = {name: each.kind for name, each in design.structure.items()}
+    if not isinstance(prior, Mapping):
+        suited = ("lags", "matrix", "rational") if isinstance(prior, Ridge) else ("lags", "matrix")
+        names = [name for name, kind in kinds.items() if kind in suited]
+        prior = dict.fromkeys(names or [design.parts[0].name], prior)
+    for name, each in prior.items():
+        if name not in kinds:
+            raise ValueError(
+                f"prior names the term {name!r}, but the terms are {', '.join(map(repr, kinds))}."
+            )
+        if not isinstance(each, Prior | None):
+            raise TypeError(f"prior must be Ridge(), SmoothDecay() or Sparse(), not {each!r}.")
+        if kinds[name] in ("rational", "trend") and not isinstance(each, Ridge | None):
+            raise ValueError(f"{each} is for taps. The {kinds[name]} term {name!r} takes Ridge.")
+    return {name: each for name, each in prior.items() if each is not None}

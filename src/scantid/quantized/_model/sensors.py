@@ -20,7 +20,7 @@ from scantid._arrays import (
 from scantid._containers import check_aligned, in_memory, index_of
 from scantid._engine import first_row
 from scantid._errors import option, place
-from scantid._terms.term import Term
+from scantid._terms.design import Design
 from scantid.quantized._model.flips import Asymmetric, FlipModel, Symmetric, as_rate, with_flips
 from scantid.quantized._model.links import CodeLink, Link
 
@@ -242,16 +242,18 @@ class Quantizer(Sensor):
         return self.edges[0] if name == "threshold" else getattr(self, name)
 
 
-def link_of(sensor: Sensor, term: Term, *, needed_by: str | None = None, **per_row: Any) -> Link:
-    """Check a sensor against a term and other arguments with an entry `per_row`.
+def link_of(
+    sensor: Sensor, design: Design, *, needed_by: str | None = None, **per_row: Any
+) -> Link:
+    """Check a sensor against a design and other arguments with an entry `per_row`.
 
     `needed_by` names who needs all of the sensor.
     """
     if not isinstance(sensor, Sensor):
         raise TypeError(f"sensor must be a Comparator or a Quantizer, not {type(sensor).__name__}.")
     others = {name: index_of(value) for name, value in per_row.items()}
-    check_aligned(regressors=term.index, **others, **sensor._indexes)
-    link, rows = sensor._link(), len(term)
+    check_aligned(regressors=design.index, **others, **sensor._indexes)
+    link, rows = sensor._link(), len(design)
     per_sample = {"threshold": link.thresholds, "flips": link.flips}
     for name, values in per_sample.items():
         if values is not None and len(values) != rows:
@@ -261,7 +263,7 @@ def link_of(sensor: Sensor, term: Term, *, needed_by: str | None = None, **per_r
             )
     for name, values in per_sample.items():
         if values is not None and not needed_by and (same := _constant(values)) is not None:
-            return link_of(replace(sensor, **{name: same}), term)
+            return link_of(replace(sensor, **{name: same}), design)
     unstated = [name for name in ("threshold", "noise_scale") if getattr(link, name) is None]
     if needed_by and (unstated := unstated + ["flips"] * bool(link.rates)):
         unknowns = ", ".join(map(option, unstated))

@@ -7,7 +7,8 @@ import numpy as np
 from scantid._arrays import Array, Floats, Rng
 from scantid._engine import Team
 from scantid._kernels.likelihood import carry
-from scantid._terms.term import PIECE, Term
+from scantid._terms.design import Design
+from scantid._terms.output import PIECE, evaluate
 from scantid.quantized._model.links import Link
 from scantid.quantized._passes.likelihood import in_kernel
 
@@ -23,9 +24,11 @@ def chances_at(link: Link, x: Floats, codes: range, flips: Floats | None = None)
     return found.T
 
 
-def chances(term: Term, theta: Floats, link: Link, codes: range, team: Team) -> Floats:
-    """Those of each row."""
-    found = np.empty((len(term), len(codes)))
+def chances(
+    design: Design, parameters: Floats, link: Link, codes: range, team: Team, rail: int
+) -> Floats:
+    """Those of each row, in one rail."""
+    found = np.empty((len(design), len(codes)))
 
     def fill(rows: slice, output: Floats) -> None:
         x, flips = link.index(output, rows), link.flips_in(rows)
@@ -35,16 +38,16 @@ def chances(term: Term, theta: Floats, link: Link, codes: range, team: Team) -> 
         else:
             found[rows] = chances_at(link, x, codes, flips)
 
-    _evaluate(term, theta, link, team, fill)
+    _evaluate(design, parameters, link, team, rail, fill)
     return found
 
 
-def draw(term: Term, theta: Floats, link: Link, rng: Rng, team: Team) -> Array:
-    """What `simulate` returns. Each `PIECE` has a stream of random numbers of its own."""
-    pieces = -(-len(term) // PIECE)
+def draw(design: Design, parameters: Floats, link: Link, rng: Rng, team: Team, rail: int) -> Array:
+    """The readings of one rail. Each `PIECE` has a stream of random numbers of its own."""
+    pieces = -(-len(design) // PIECE)
     seeds = [rng] if pieces == 1 else rng.integers(1 << 63, size=pieces)
-    readings = np.empty(len(term), np.min_scalar_type(link.levels - 1))
-    lost = np.zeros(len(term), bool)
+    readings = np.empty(len(design), np.min_scalar_type(link.levels - 1))
+    lost = np.zeros(len(design), bool)
 
     def fill(rows: slice, output: Floats) -> None:
         stream = np.random.default_rng(seeds[rows.start // PIECE])
@@ -60,16 +63,21 @@ def draw(term: Term, theta: Floats, link: Link, rng: Rng, team: Team) -> Array:
         else:
             readings[rows] = _codes(link, x, link.own[0] if flips is None else flips, stream)
 
-    _evaluate(term, theta, link, team, fill)
+    _evaluate(design, parameters, link, team, rail, fill)
     return np.where(lost, np.nan, readings) if lost.any() else readings
 
 
 def _evaluate(
-    term: Term, theta: Floats, link: Link, team: Team, fill: Callable[[slice, Floats], None]
+    design: Design,
+    parameters: Floats,
+    link: Link,
+    team: Team,
+    rail: int,
+    fill: Callable[[slice, Floats], None],
 ) -> None:
     if link.has_band:
         team.workers = 1  # each piece goes on from the one before
-    term.evaluate(theta, team, fill, multiple=PIECE)
+    evaluate(design, parameters, team, fill, rail=rail, multiple=PIECE)
 
 
 def _after_each_reading(link: Link, x: Floats, flips: Floats | None) -> Floats:

@@ -1,8 +1,8 @@
-"""A term and its readings, checked and made ready for the kernels."""
+"""A design and its readings, checked and made ready for the kernels."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 
@@ -11,59 +11,103 @@ from scantid._engine import Record, first_row, first_rows, probe
 from scantid._errors import place
 from scantid._kernels.likelihood import LikelihoodKernel
 from scantid._kernels.scores import quantile_ranges
-from scantid._kernels.tiles import Columns
-from scantid._terms.term import Term
-from scantid.quantized._model.layout import Scales
+from scantid._terms.design import Design, Wiring, rail_of
+from scantid._terms.term import vectors
+from scantid.quantized._model.layout import Kernel, Scales
 from scantid.quantized._model.links import Link
+from scantid.quantized._model.plants import Guess, WeakPrior
 
 MOST_MOVES = 1000
 LONG = 20_000  # rows, from which more samples cost nothing
 
 
+Rails: TypeAlias = list[LikelihoodKernel]
+
+
 class SensorRecord:
-    """After the term's columns come any per-sample threshold, and the last reading if it matters.
+    """After the design's columns come any per-sample threshold, and the last reading if it matters.
 
     An `exact` record is for single passes at given taps: its columns are not centred, and its sums
-    are all in double precision.
+    are all in double precision. A design with plants needs a `guess`.
     """
 
     def __init__(
-        self, term: Term, readings: Any, link: Link, weights: Any, *, exact: bool = False
+        self,
+        design: Design,
+        readings: Any,
+        link: Link,
+        weights: Any,
+        *,
+        exact: bool = False,
+        guess: Guess | None = None,
     ) -> None:
-        self.term, self._levels = term, link.levels
-        self.readings = self._per_row(readings, "readings")
+        self.design, self._levels, self.guess = design, link.levels, guess
+        self.readings, self.weights = checked_rows(design, readings, weights)
         self.is_weighted = weights is not None
-        self._weights = None if weights is None else self._per_row(weights, "weights")
-        if not term.usable:
-            raise ValueError(
-                f"The record has no usable row: it has {len(term)} samples, and a row needs "
-                f"{len(term) - term.usable.stop + term.usable.start + 1}."
-            )
         extra = [] if link.thresholds is None else [link.thresholds]
-        taps = [term.taps] * term.inputs + [1] * len(extra)
-        delays = [term.delay] * term.inputs + [0] * len(extra)
-        self.signals = signals = [*term.signals, *extra]
-        centres, spreads = np.zeros((2, len(taps))) if exact else _quartiles(signals)
-        self.centres, self._spreads = centres, spreads  # of each of the `signals`' columns
+        counts, own = design.wiring.counts, design.signals
+        self.signals = [*(own if counts is None else rail_of(own, counts, 0)[0]), *extra]
+        inputs = design.inputs + len(extra)
+        centres, spreads = np.zeros((2, inputs)) if exact else _quartiles(self.signals)
+        for part in design.parts if design.is_complex else ():  # the rails exchange the columns
+            powers = (centres**2 + spreads**2)[part.inputs].reshape(2, -1).mean(0)
+            centres[part.inputs], spreads[part.inputs] = 0, np.tile(np.sqrt(powers), 2)
+        self.centres, self.spreads = centres, spreads  # of each of the `signals`' columns
         if link.has_band:
-            extra, taps, delays = [*extra, self.readings], [*taps, 1], [*delays, 1]
-            centres, spreads = np.append(centres, 0), np.append(spreads, 0.5)
-        self._taps = taps
-        self._context = max(term.reach, link.has_band), term.lead
-        self.scales = Scales(term.shape[1], centres.repeat(taps), spreads.repeat(taps))
-        guards = [term.guard] * term.inputs + [0] * len(extra)
-        optional = [self._weights, link.flips]
-        present = [each is not None for each in optional]
-        self._opener = partial(
-            _open, (taps, delays, centres, False, link.has_band, guards), present
+            extra, centres, spreads = (
+                [*extra, self.readings],
+                np.append(centres, 0),
+                np.append(spreads, 0.5),
+            )
+        taps, delays, guards, _, _ = design.wiring
+        late = [0] * (len(extra) - link.has_band) + [1] * link.has_band
+        wiring = Wiring(
+            taps + [1] * len(extra), delays + late, guards + [0] * len(extra), counts, link.has_band
         )
-        self._rest = [*extra, self.readings, *(each for each in optional if each is not None)]
-        self.fits_floats = weights is None and all(1e-8 < each < 1e8 for each in spreads.tolist())
+        self._sources = design.sources
+        if extra:
+            self._sources = np.append(design.sources, design.inputs + np.arange(len(extra)))
+        self.scales = Scales(
+            design.taps,
+            centres[self._sources],
+            spreads[self._sources],
+            slice(design.taps, design.size),
+        )
+        self.prior, self.memory = None, 0
+        if design.chart:
+            self._scale_made_columns()
+        optional = [self.weights, link.flips]
+        opener = partial(_open, wiring, centres, [each is not None for each in optional])
+        arrays = [*own, *extra, self.readings, *(each for each in optional if each is not None)]
+        self.arrays = Record(arrays, opener, max(design.reach, link.has_band), design.lead)
+        self.fits_floats = (
+            weights is None and not guess and all(1e-8 < each < 1e8 for each in spreads.tolist())
+        )
         """Whether the products of its columns lie well inside the range of single precision."""
+
+    def _scale_made_columns(self) -> None:
+        """A trend's and a state's act on a part of the rows only."""
+        design, (_, centres, spreads, _), made = self.design, self.scales, self._sources < 0
+        centres[made], spreads[made] = 0, 0
+        for name, each in design.structure.items():
+            if each.kind == "trend":
+                spreads[design.places[name]] = each.taps**-0.5
+        if self.guess:
+            self.prior = WeakPrior(design, self.guess.angles[0])
+            spreads[self.prior.states] = len(design) ** -0.5
+            parameters = np.append(np.zeros(design.taps), self.guess.angles[0])
+            for plant in design.plants:
+                spreads[plant.weights] = self.guess.spreads[plant.weights]
+                self.memory = max(self.memory, plant.lattice(parameters).memory)
+
+    @property
+    def guesses(self) -> list[Floats]:
+        """The angles to start from. Without plants, there is one empty set."""
+        return self.guess.angles if self.guess else [np.empty(0)]
 
     def for_link(self, link: Link) -> "SensorRecord":
         """The same rows, with the columns that another link needs."""
-        return SensorRecord(self.term, self.readings, link, self._weights)
+        return SensorRecord(self.design, self.readings, link, self.weights, guess=self.guess)
 
     @cached_property
     def sizes(self) -> Floats:
@@ -71,10 +115,10 @@ class SensorRecord:
 
         It is the spread or, for a signal that mostly rests, the median of what movement there is.
         """
-        sizes: Floats = self._spreads
+        sizes: Floats = self.spreads
         if 0 in sizes.tolist():
             sizes = sizes.copy()
-            samples = np.column_stack(probe(self.signals, 64, min(64, len(self.term))))
+            samples = np.column_stack(probe(self.signals, 64, min(64, len(self.design))))
             for k in np.flatnonzero(sizes == 0):
                 sizes[k] = _typical_move(samples[:, k], self.centres[k])
         return sizes
@@ -83,69 +127,98 @@ class SensorRecord:
         """Search the record for the movement that a pass's matrix shows, and `sizes` missed."""
         if information is None or 0 not in self.sizes.tolist():
             return
-        columns = [
-            column for each in self.signals for column in (each.T if each.ndim == 2 else [each])
-        ]
-        moves = information.diagonal()[np.cumsum(self._taps) - 1] > 0
-        for k in np.flatnonzero((self.sizes == 0) & moves[: len(columns)]):
+        columns, felt = vectors(self.signals), information.diagonal()[Kernel.COLUMNS] > 0
+        moves = np.isin(np.arange(len(columns)), self._sources[felt])
+        for k in np.flatnonzero((self.sizes == 0) & moves):
             found = first_rows(columns[k], partial(_differs, self.centres[k]), MOST_MOVES)
             self.sizes[k] = _typical_move(np.array([value for _, value in found]), self.centres[k])
 
-    def by_column(self, values: Floats, rest: float) -> Floats:
-        """A value for each of the kernel's columns, from one for each signal and the `rest`."""
-        every = np.append(values, rest) if len(values) < len(self._taps) else values
-        return every.repeat(self._taps)
+    def by_column(self, values: Floats) -> Floats:
+        """A value for each of the kernel's columns, from one for each signal; else 0."""
+        return np.append(values, (0, 0))[self._sources]
 
-    def _per_row(self, values: Any, name: str) -> Array:
-        vector = as_vector(values, name)
-        if len(vector) != len(self.term):
-            raise ValueError(
-                f"There are {len(vector)} {name} for {len(self.term)} rows of regressors. "
-                "Give one for each row."
-            )
-        return vector
+    @property
+    def tap_sizes(self) -> Floats:
+        """How far a unit of each linear parameter moves the output, or 1 if that is not known."""
+        taps, _, spreads, _ = self.scales
+        sizes = np.where(spreads, spreads, self.by_column(self.sizes))[:taps]
+        return np.where(sizes, sizes, 1)
 
-    def holding(self, signals: Sequence[Array]) -> Record[LikelihoodKernel]:
-        """The record whose columns are the lags of these signals of the term."""
-        return Record([*signals, *self._rest], self._opener, *self._context)
+    def by_input(self, values: Floats) -> Floats:
+        """A limit for each of the kernel's inputs, from one for each signal."""
+        return np.append(values, np.inf) if self._sources[-1] == len(values) else values
 
     def refuse(self) -> NoReturn:
         """Name the first thing that is wrong, once a pass has met something."""
-        for signal in self.term.signals:
+        for signal in self.design.signals:
             if bad := first_row(signal, np.isinf):
                 raise ValueError(
                     f"The regressors hold {bad[1]} in {place(bad[0])}. Use NaN for a lost sample."
                 )
-        weights = self._weights
+        weights = self.weights
         if weights is not None and (bad := first_row(weights, lambda w: ~(w >= 0) | np.isinf(w))):
             raise ValueError(
                 "weights count rows, so must be finite and not negative; "
                 f"{place(bad[0])} is {bad[1]}."
             )
-        codes = np.arange(-(self._levels == 2), self._levels)
-        if bad := first_row(self.readings, lambda y: ~(np.isin(y, codes) | np.isnan(y))):
-            allowed = "0 and 1, or -1 and +1" if self._levels == 2 else f"codes 0 to {codes[-1]}"
-            raise ValueError(
-                f"readings must be {allowed}, or NaN if lost; {place(bad[0])} is {bad[1]}."
-            )
-        minus_one = first_row(self.readings, lambda y: y < 0)
-        zero = first_row(self.readings, lambda y: y == 0)
-        if minus_one and zero:
-            raise ValueError(
-                f"readings hold both -1 ({place(minus_one[0])}) and 0 ({place(zero[0])}). Use 0 "
-                "and 1, or -1 and +1, and NaN for a lost bit."
-            )
+        check_codes(self.readings, self._levels)
         raise ValueError("The regressors are too large to add up. Rescale them.")
 
 
+def checked_rows(design: Design, readings: Any, weights: Any) -> tuple[Array, Array | None]:
+    """The readings and any weights, as vectors that suit a design."""
+    given = {"readings": as_vector(readings, "readings", complex_ok=True)}
+    given |= {} if weights is None else {"weights": as_vector(weights, "weights")}
+    for name, vector in given.items():
+        if len(vector) != len(design):
+            raise ValueError(
+                f"There are {len(vector)} {name} for {len(design)} rows of regressors. "
+                "Give one for each row."
+            )
+    if design.is_complex != (given["readings"].dtype.kind == "c"):
+        raise TypeError(
+            "Complex regressors go with complex readings, I + 1j * Q, and real ones with real. For "
+            "one real reading of a complex input, give its real and imaginary parts as two inputs."
+        )
+    if not design.usable:
+        raise ValueError(
+            f"The record has no usable row: it has {len(design)} samples, and a row needs "
+            f"{len(design) - design.usable.stop + design.usable.start + 1}."
+        )
+    if design.chart and not len(design.chart.stretches):
+        raise ValueError("The record has no usable row: each is too near a NaN in the input.")
+    return given["readings"], given.get("weights")
+
+
+def check_codes(readings: Array, levels: int) -> None:
+    """Name the first reading that the sensor cannot give."""
+    rails = [readings.real, readings.imag] if readings.dtype.kind == "c" else [readings]
+    codes = np.arange(-(levels == 2), levels)
+
+    def first(test: Callable[[Array], Array]) -> tuple[int, Any] | None:
+        return min(filter(None, (first_row(each, test) for each in rails)), default=None)
+
+    if bad := first(lambda y: ~(np.isin(y, codes) | np.isnan(y))):
+        allowed = "0 and 1, or -1 and +1" if levels == 2 else f"codes 0 to {codes[-1]}"
+        raise ValueError(
+            f"readings must be {allowed}, or NaN if lost; {place(bad[0])} is {bad[1]}."
+        )
+    if (minus_one := first(lambda y: y < 0)) and (zero := first(lambda y: y == 0)):
+        raise ValueError(
+            f"readings hold both -1 ({place(minus_one[0])}) and 0 ({place(zero[0])}). Use 0 "
+            "and 1, or -1 and +1, and NaN for a lost bit."
+        )
+
+
 def _open(
-    layout: tuple[Any, ...], present: list[bool], pieces: Sequence[Array], origin: int
-) -> LikelihoodKernel:
+    wiring: Wiring, centres: Floats, present: list[bool], pieces: Sequence[Array], origin: int
+) -> Rails:
     rest = list(pieces)
     flips, weights = (rest.pop() if there else None for there in reversed(present))
     readings = rest.pop()
-    columns = Columns(rest, origin, *layout)
-    return LikelihoodKernel(columns, readings, weights, flips)
+    rails = [readings] if wiring.counts is None else [readings.real, readings.imag]
+    pairs = zip(wiring.columns(rest, origin, centres), rails, strict=True)
+    return [LikelihoodKernel(columns, each, weights, flips) for columns, each in pairs]
 
 
 def _differs(centre: float, piece: Array) -> Array:

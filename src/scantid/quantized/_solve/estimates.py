@@ -11,14 +11,13 @@ from scantid.quantized._solve.maximum import Maximum
 
 
 class Estimates(NamedTuple):
-    """The taps along the `path`, their last `cov`, and the sensor's `values` and `errors`.
+    """The design's parameters along the `path`, their last `cov`, and the sensor's `values` and `errors`.
 
     If they are `relative`, they are in units of the noise.
     """
 
     path: Floats
     cov: Floats
-    stderr: Floats
     values: dict[str, Any]
     errors: dict[str, float]
     relative: bool
@@ -61,8 +60,8 @@ def estimates_of(found: Maximum, cov: Floats) -> Estimates:
         estimate("offset", Index.LOCATION, -1)
     if link.hysteresis is None:
         estimate("hysteresis", Index.BAND)
-    taps = Index.TAPS
-    return Estimates(path[:, taps], index_cov[taps, taps], stderr[taps], values, errors, relative)
+    own = Index.TAPS
+    return Estimates(path[:, own], index_cov[own, own], values, errors, relative)
 
 
 def scale_is_vague(found: Maximum) -> bool:
@@ -76,16 +75,21 @@ def _in_units(found: Maximum, cov: Floats, relative: bool) -> tuple[Floats, Floa
     """The index's parameters along the path, and their last covariance by the delta method.
 
     Divided by s, the entries (w, b, 1, k) are the taps, the hysteresis, the noise scale and the
-    unknown part of the threshold.
+    unknown part of the threshold. Any angles follow the taps.
     """
     coordinates = found.objective.coordinates
-    path = coordinates.parameters(np.array([z for z, _ in found.ascent.path]))
+    points, unknowns = np.array([z for z, _ in found.ascent.path]), coordinates.unknowns
+    path = coordinates.parameters(points)
     slopes = coordinates.slopes(found.ascent.z).copy()
     if not relative:
         s, slope_of_s = path[:, Index.PRECISION, None].copy(), slopes[Index.PRECISION].copy()
         path[:, Index.PRECISION], slopes[Index.PRECISION] = 1, 0
         path /= s
         slopes = (slopes - path[-1, :, None] * slope_of_s) / s[-1]
+    if unknowns.is_curved:
+        p, angles = unknowns.taps.stop, unknowns.angles
+        path = np.hstack([path[:, :p], points[:, angles], path[:, p:]])
+        slopes = np.vstack([slopes[:p], np.eye(unknowns.size)[angles], slopes[p:]])
     if found.singular:
         return path, np.full((len(slopes), len(slopes)), np.inf)
     return path, slopes @ cov @ slopes.T

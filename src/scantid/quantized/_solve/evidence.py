@@ -5,44 +5,101 @@ from dataclasses import replace
 
 import numpy as np
 
-from scantid._arrays import Floats
-from scantid.quantized._model.priors import StableSpline
+from scantid._arrays import Floats, Integers
+from scantid._linalg import factor
+from scantid.quantized._model.priors import Prior, Ridge, SmoothDecay, Sparse
 from scantid.quantized._solve.ascent import Ascent, Outcome
 from scantid.quantized._solve.maximum import Maximum
 from scantid.quantized._solve.objective import Objective
 from scantid.quantized._solve.starts import Squares
+from scantid.quantized._solve.tuners import WEAK, Selection, StableSpline, TunedRidge, Tuner
 
 ROUNDS, LEAST_GAIN = 30, 0.003  # in log evidence
 
 
-def weak_precisions(objective: Objective) -> Floats:
-    """Those of a prior that lets each tap move the index by about 3."""
+def units_of(objective: Objective) -> Floats:
+    """How far a unit of each tap moves the index."""
     coordinates = objective.coordinates
     if not coordinates.units.all():
         Squares(objective)  # it learns them
     units = coordinates.units[coordinates.unknowns.taps]
-    return (np.where(units, units, 1) / 3) ** 2
+    return np.where(units, units, 1)
 
 
 def maximise_evidence(
-    objective: Objective, solve: Callable[[Objective, Ascent | None], Maximum]
+    objective: Objective,
+    priors: dict[str, Prior],
+    solve: Callable[[Objective, Ascent | None], Maximum],
 ) -> Maximum:
-    """The maximum under `SmoothDecay`. `solve` is also given the last round's ascent."""
-    term, unknowns = objective.likelihood.record.term, objective.coordinates.unknowns
-    length, taps = term.taps if term.has_lags else term.inputs, unknowns.taps
-    sizes = weak_precisions(objective).reshape(-1, length).mean(1) ** -0.5 / 4
-    spline, known = StableSpline(sizes, length), None
+    """The maximum under each term's prior. `solve` is also given the last round's ascent."""
+    tuners = [pair for name, prior in priors.items() for pair in _tuners(objective, name, prior)]
+    p, known = objective.coordinates.unknowns.taps.stop, None
     for _ in range(ROUNDS):
-        found = solve(replace(objective, precision=spline.precision()), known)
-        z, known, sums = found.final.z, found.ascent, found.final.sums
-        assert sums.matrix is not None
-        jacobian = objective.coordinates.jacobian(z)
-        score, fisher = sums.score @ jacobian, jacobian.T @ sums.matrix @ jacobian
-        # The sensor's unknowns are integrated out, bar a rate that sits at 0.
-        rest = [i for i in range(taps.stop, len(z)) if i not in unknowns.each_rate or z[i] > 0]
-        follow = np.linalg.lstsq(fisher[np.ix_(rest, rest)], fisher[rest, taps])[0]
-        information = fisher[taps, taps] - fisher[taps, rest] @ follow
-        if spline.adapt(information, score[taps] + information @ z[taps]) < LEAST_GAIN:
+        precision = np.zeros((p, p))
+        for places, tuner in tuners:
+            precision[places[:, None], places] = tuner.precision()
+        found = solve(replace(objective, precision=precision), known)
+        known, adapting = found.ascent, [pair for pair in tuners if type(pair[1]) is not Tuner]
+        _note_left_out(found, tuners)
+        if sum(tuner.adapt(*_marginal(found, places)) for places, tuner in adapting) < LEAST_GAIN:
             return found
     found.ascent.outcome = Outcome.STUCK
     return found
+
+
+def _tuners(objective: Objective, name: str, prior: Prior) -> list[tuple[Integers, Tuner]]:
+    """Those of one term, each with its unknowns."""
+    record = objective.likelihood.record
+    design, form = record.design, record.design.structure[name]
+    places, norms = (
+        np.arange(design.taps)[design.places[name]],
+        np.full(design.taps, design.rails**-0.5),
+    )
+    for plant in design.plants:  # so that the sum of squares is the impulse response's
+        lattice = plant.lattice(np.append(norms, record.guesses[0]))
+        norms[plant.weights.start] = 1 / np.linalg.norm(lattice.mixing[0])
+    if isinstance(prior, Ridge) and prior.scale is not None:
+        return [(places, Tuner((norms[places] * prior.scale) ** -2))]
+    units, length = units_of(objective), form.taps if form.has_lags else form.size
+    if isinstance(prior, Sparse):
+        return [(places, Selection(units[places], design.rails))]
+    if isinstance(prior, SmoothDecay):
+        sizes = (units[places].reshape(-1, length) ** 2).mean(1) ** -0.5 * WEAK / 4
+        return [(places, StableSpline(sizes, length))]
+    by_input = (
+        places.reshape(design.rails, -1, length).swapaxes(0, 1).reshape(-1, design.rails * length)
+    )
+    return [(each, TunedRidge(norms[each], units[each])) for each in by_input]
+
+
+def _marginal(found: Maximum, places: Integers) -> tuple[Floats, Floats]:
+    """The information and the pull of some taps, without their own prior.
+
+    The other unknowns are integrated out, bar a rate that sits at 0.
+    """
+    objective, z, sums = found.objective, found.final.z, found.final.sums
+    assert sums.matrix is not None and objective.precision is not None
+    unknowns, jacobian = objective.coordinates.unknowns, objective.coordinates.jacobian(z)
+    score, fisher = sums.score @ jacobian, jacobian.T @ sums.matrix @ jacobian
+    own = fisher[places[:, None], places]
+    fisher[unknowns.taps, unknowns.taps] += objective.precision
+    rest = np.delete(np.arange(len(z)), [*places, *(i for i in unknowns.each_rate if z[i] == 0)])
+    if len(rest):
+        shared = factor(fisher[rest[:, None], rest]).whiten(fisher[places[:, None], rest])
+        own = own - shared @ shared.T
+    return own, score[places] + own @ z[places]
+
+
+def _note_left_out(found: Maximum, tuners: list[tuple[Integers, Tuner]]) -> None:
+    """A tap's variance if it were added is the inverse of what the others leave of its information."""
+    for places, tuner in tuners:
+        if isinstance(tuner, Selection) and not found.singular:
+            sums, out = found.final.sums, places[tuner.left_out]
+            assert sums.matrix is not None
+            jacobian = found.objective.coordinates.jacobian(found.final.z)
+            rows = jacobian[:, out].T @ sums.matrix @ jacobian
+            left = rows[range(len(out)), out] - np.vecdot(rows @ found.fisher, rows)
+            found.left_out = (
+                np.zeros(len(found.fisher)) if found.left_out is None else found.left_out
+            )
+            found.left_out[out] = 1 / (np.maximum(left, 0) + tuner.weak[tuner.left_out])

@@ -21,7 +21,8 @@ FEW_NEAR, FAR_SHARE = 400, 0.1  # rows near a threshold, and the share of those 
 class Maximum:
     """An ascent, the pass at its end, and the inverse of its information (inf if singular).
 
-    `at_bound` holds the sensor's unknowns that the objective had to take as stated.
+    `at_bound` holds the sensor's unknowns that the objective had to take as stated. `left_out`
+    has the variance that each tap which a prior holds at 0 would have, and 0 for the others.
     """
 
     objective: Objective
@@ -30,6 +31,7 @@ class Maximum:
     fisher: Floats
     whitener: Floats | None
     at_bound: dict[str, float] = field(default_factory=dict)
+    left_out: Floats | None = None
 
     @classmethod
     def of(cls, objective: Objective, ascent: Ascent) -> Self:
@@ -47,7 +49,7 @@ class Maximum:
     @property
     def loglik(self) -> float:
         """The log-likelihood, without the prior."""
-        return self.ascent.value + self.objective.penalty(self.ascent.z)
+        return self.objective.loglik(self.ascent.z, self.ascent.value)
 
     @cached_property
     def information(self) -> float:
@@ -71,8 +73,9 @@ class Maximum:
     def in_time_order(self) -> bool:
         """Whether the rows may be. A matrix's are not if they are counts, or sorted by reading."""
         likelihood, levels = self.objective.likelihood, self.objective.coordinates.link.levels
-        if likelihood.record.term.has_lags or likelihood.record.is_weighted:
-            return likelihood.record.term.has_lags
+        design = likelihood.record.design
+        if (timed := design.has_lags or design.chart is not None) or likelihood.record.is_weighted:
+            return timed
         return likelihood.changes - (levels - 1) > 0.01 * self.information
 
     @cached_property

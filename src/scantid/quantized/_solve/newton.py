@@ -25,6 +25,7 @@ LONGEST_STEP = 1.5
 ARMIJO = 1e-4  # the share of the promised rise that a step must achieve
 NEAR = 1e-4  # information taken this close to the maximum serves for its covariance
 NOISE = 1e-20  # of a gain, relative to the log-likelihood
+CLOSE = 2.0  # a gain that chance could give
 PATIENCE = 3  # flat steps in a row, before an escape and again after it
 
 
@@ -46,22 +47,36 @@ class Proposal(NamedTuple):
 
 
 def newton(
-    objective: Objective, z: Floats, tol: float, max_iter: int, borrowed: Floats | None = None
+    objective: Objective,
+    z: Floats,
+    tol: float,
+    max_iter: int,
+    borrowed: Floats | None = None,
+    rough: bool = False,
 ) -> Ascent | None:
-    """Climb from z, if it is a valid point, perhaps on a subsample's `borrowed` curvature."""
+    """Climb from z, if it is a valid point, perhaps on a subsample's `borrowed` curvature.
+
+    If only the `rough` height is wanted, poles that barely show need not settle.
+    """
     thrifty = borrowed is not None or objective.likelihood.hessian_is_dear
     exact = borrowed is None or objective.hessian_pays
     point = objective.with_hessian(z) if exact else objective.with_score(z)
     if point is None:
         return None
     ascent, last, final, stalls = Ascent([(z, point.value)]), None, None, 0
+    curved, complete = objective.coordinates.unknowns.is_curved, False
     for _ in range(max_iter):
         now = propose(objective, point, last, borrowed)
+        # Near the top, Gauss and Newton's curvature is slow only along poles that barely show.
+        is_slow = curved and now.gain < CLOSE and (complete or SLOW < now.pace < math.inf)
+        if complete := is_slow and not rough:
+            now = propose(objective, point := objective.completed(point), last, borrowed)
         ascent.curvature = now.curvature
         if last is None:
             ascent.first_gain = now.gain
         escaped = ascent.direction is not None
-        if has_converged(objective, now, last, tol, 1 if escaped else SLOW):
+        high_enough = rough and curved and now.gain < (CLOSE if is_slow else CLOSE / 4) / 2
+        if high_enough or has_converged(objective, now, last, tol, 1 if escaped else SLOW):
             ascent.path.append((point.z + now.step, point.value + now.gain / 2))
             ascent.outcome = Outcome.CONVERGED
             break

@@ -1,7 +1,7 @@
 """The function that a solver climbs: a log-likelihood and a prior, in the unknowns z."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -9,8 +9,11 @@ from scantid._arrays import Floats
 from scantid.quantized._model.constraints import Constraint
 from scantid.quantized._model.coordinates import Coordinates
 from scantid.quantized._model.layout import Kernel
-from scantid.quantized._passes.likelihood import LikelihoodPass, Order, Sums, information_order
+from scantid.quantized._passes.likelihood import LikelihoodPass, information_order
+from scantid.quantized._passes.sums import Order, Sums
 from scantid.quantized._solve.bounds import Bounds
+
+NUDGE = 1e-6  # of an angle, for a difference of scores
 
 
 @dataclass(slots=True)
@@ -45,7 +48,8 @@ class Objective:
     @property
     def hessian_pays(self) -> bool:
         """Whether one exact step beats two on a borrowed curvature. With rates it does not."""
-        return self.likelihood.hessian_is_cheap and not self.coordinates.link.rates
+        cheap = self.likelihood.hessian_is_cheap and not self.coordinates.link.rates
+        return cheap or self.coordinates.unknowns.is_curved
 
     def with_score(self, z: Floats) -> Point | None:
         """The value and the score at z."""
@@ -82,12 +86,32 @@ class Objective:
         information = matrix if final or order is Order.FISHER else None
         return Point(z, sums.value - self.penalty(z), score, hessian, information, sums)
 
+    def completed(self, point: Point) -> Point:
+        """With what a pass leaves out of the Hessian: the curvature of the index in the angles."""
+        if point.hessian is None:
+            return point
+        angles, hessian = self.coordinates.unknowns.angles, point.hessian.copy()
+        for i in range(angles.start, angles.stop):
+            if (moved := self.with_score(point.z + NUDGE * (np.arange(len(hessian)) == i))) is None:
+                return point
+            hessian[i] = hessian[:, i] = (point.score - moved.score) / NUDGE
+        return replace(point, hessian=hessian)
+
     def values(self, points: Floats) -> Floats:
         """The value at each row of `points`; minus infinity outside the constraint."""
         values = self.likelihood.values(self.coordinates.link, self.coordinates.natural(points))
         if self.precision is not None or self.within is not None:
             values -= [np.inf if self.bounds.excludes(z) else self.penalty(z) for z in points]
         return values
+
+    def loglik(self, z: Floats, value: float) -> float:
+        """The log-likelihood alone, from the objective's value at z."""
+        weak = self.likelihood.record.prior
+        return (
+            value
+            + self.penalty(z)
+            - (float(weak.value(self.coordinates.natural(z))) if weak else 0)
+        )
 
     def penalty(self, z: Floats) -> float:
         """Minus the log of the prior, bar a constant."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Self
 
@@ -13,11 +13,11 @@ from scantid._errors import NoFiniteEstimateError, NotIdentifiableError
 from scantid.quantized._model.constraints import Constraint
 from scantid.quantized._model.coordinates import Coordinates, ScaledCoordinates
 from scantid.quantized._model.links import Link
-from scantid.quantized._model.priors import Prior, Ridge, SmoothDecay
+from scantid.quantized._model.priors import Prior
 from scantid.quantized._passes.likelihood import LikelihoodPass
 from scantid.quantized._solve.ascent import Ascent, Outcome
 from scantid.quantized._solve.em import em
-from scantid.quantized._solve.evidence import maximise_evidence, weak_precisions
+from scantid.quantized._solve.evidence import maximise_evidence, units_of
 from scantid.quantized._solve.maximum import Maximum
 from scantid.quantized._solve.newton import newton
 from scantid.quantized._solve.objective import Objective
@@ -27,6 +27,7 @@ from scantid.quantized._solve.refusals.flips import check_flips
 from scantid.quantized._solve.search import search
 from scantid.quantized._solve.signal import least_squares_chance, signal_chance
 from scantid.quantized._solve.starts import Squares
+from scantid.quantized._solve.tuners import WEAK
 
 NEWTON_STEPS, EM_STEPS = 200, 20_000
 REFUSALS = NoFiniteEstimateError, NotIdentifiableError
@@ -36,16 +37,17 @@ OVERFLOW = "The likelihood overflows at start. Give smaller taps."
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """What `fit` was asked. `start` holds the user's taps."""
+    """What `fit` was asked. `start` holds the design's parameters."""
 
     likelihood: LikelihoodPass
     link: Link
     within: Constraint | None = None
-    prior: Prior | None = None
+    priors: dict[str, Prior] = field(default_factory=dict)
     start: Floats | None = None
     tol: float = 1e-6
     max_iter: int = NEWTON_STEPS
     by_em: bool = False
+    rough: bool = False  # only the maximum's height is wanted
 
     @property
     def may_widen(self) -> bool:
@@ -68,7 +70,7 @@ class Problem:
 
     def summit(self) -> float:
         """The highest log-likelihood that a search meets, without prior or bounds."""
-        plain = replace(self, prior=None, within=None)._objective()
+        plain = replace(self, priors={}, within=None)._objective()
         with suppress(NotIdentifiableError):
             return search(plain, 1e-3, NEWTON_STEPS).summit
         return -np.inf
@@ -84,7 +86,7 @@ class Problem:
     def _by_newton(self) -> Maximum:
         objective, starts = self._objective(), list[Floats]()
         coordinates = objective.coordinates
-        shaped = self.within is not None or self.prior is not None
+        shaped = self.within is not None or bool(self.priors)
         if shaped and coordinates.scale_is_free:
             # The taps' units hang on the noise scale, so first find that roughly.
             rough = self._rough(coordinates, polarity.UNKNOWN_ERRORS)
@@ -124,26 +126,25 @@ class Problem:
         return quietest(replace(self, link=stated)._by_newton(), self.tol, self.max_iter)
 
     def _objective(self) -> Objective:
-        shaped = self.within is not None or self.prior is not None
+        shaped = self.within is not None or bool(self.priors)
         coordinates = Coordinates(self.link, self.likelihood.record.scales, plain_taps=shaped)
         return Objective(self.likelihood, coordinates, within=self.within)
 
     def _under_prior(
         self, objective: Objective, solve: Callable[[Objective, Ascent | None], Maximum]
     ) -> Maximum:
-        if isinstance(self.prior, SmoothDecay):
-            return maximise_evidence(objective, solve)
-        if isinstance(self.prior, Ridge):
-            identity = np.eye(objective.coordinates.unknowns.taps.stop)
-            objective = replace(objective, precision=identity / self.prior.scale**2)
-        return solve(objective, None)
+        return (
+            maximise_evidence(objective, self.priors, solve)
+            if self.priors
+            else solve(objective, None)
+        )
 
     def _searched(
         self, starts: Sequence[Floats], objective: Objective, known: Ascent | None
     ) -> Maximum:
         """The best finite maximum, unless the record does not support it."""
         starts = starts if known is None else [known.z]
-        ascent = search(objective, self.tol, self.max_iter, starts, self.start, known)
+        ascent = search(objective, self.tol, self.max_iter, starts, self.start, known, self.rough)
         if ascent.outcome is Outcome.SEPARATED:
             raise runaway.refusal(objective, ascent)
         found = None if ascent.outcome is Outcome.RUNAWAY else Maximum.of(objective, ascent)
@@ -160,8 +161,7 @@ class Problem:
 
     def _iterated(self, objective: Objective, known: Ascent | None) -> Maximum:
         squares = Squares(objective)
-        if objective.precision is None:
-            squares.check_rank()
+        squares.check_rank()
         z = squares.solve()[0] if known is None else known.z
         if known is None and self.start is not None:
             z = objective.bounds.nearest(
@@ -174,7 +174,7 @@ class Problem:
     def _rough(self, coordinates: Coordinates, errors: int) -> Maximum:
         """A fit that shows the noise scale, under a prior just strong enough that one exists."""
         objective = Objective(self.likelihood, coordinates)
-        objective = replace(objective, precision=np.diag(weak_precisions(objective)))
+        objective = replace(objective, precision=np.diag((units_of(objective) / WEAK) ** 2))
         roughly = replace(self, start=None, tol=1e-4, max_iter=NEWTON_STEPS)
         found = roughly._searched((), objective, None)
         polarity.check_polarity(found, errors)

@@ -16,6 +16,7 @@ from scantid.quantized._solve.starts import NoUsableRowError, Squares
 
 GROWTH = 16  # from one subsample to the next
 CLOSE_ENOUGH = 200_000  # rows whose maximum is one Newton step from nearly any larger sample's
+POLE_ROWS = 16_000  # in fewer, a weak pole wanders off
 SUBSAMPLE_STEPS, MOST_RIVALS = 30, 4
 STRETCHES = 2.0 ** (np.arange(-10, 13) / 2)
 RATE_SHARES = np.array([0, 0.06, 0.2, 0.45])  # of the way to a sensor that says nothing
@@ -25,6 +26,7 @@ def stages(whole: Objective) -> Iterator[Objective]:
     """Growing subsamples, each with its share of the prior, and then the whole record."""
     total, coordinates = whole.likelihood.count, whole.coordinates
     smallest = max(2048, 48 * coordinates.unknowns.size) * (3 if coordinates.link.rates else 1)
+    smallest = max(smallest, POLE_ROWS * coordinates.unknowns.is_curved)
     sizes, rows = [], total // GROWTH
     if whole.hessian_pays:
         rows = max(rows, min(total // 5, CLOSE_ENOUGH))
@@ -45,20 +47,22 @@ def search(
     starts: Sequence[Floats] = (),
     guess: Floats | None = None,
     known: Ascent | None = None,
+    rough: bool = False,
 ) -> Ascent:
     """The highest ascent that converged or, failing that, the highest.
 
     `starts`, and a `guess` at the taps, are tried beside the starts from least squares. On a
     long record, the `known` maximum of a similar objective takes the place of the subsamples.
+    If only the `rough` height is wanted, no other length of the taps is tried.
     """
     kept: list[Ascent] = []
     objectives, rows = list(stages(whole)), whole.likelihood.count
-    concave, unsure, faint = whole.coordinates.link.is_concave, False, False
+    concave, unsure, faint = whole.coordinates.link.is_concave or rough, False, False
     if known and known.converged and len(objectives) > 1:
         objectives, kept = [whole], [known]
     for objective in objectives:
         final = objective is whole
-        stage = Stage(objective, tol, max_iter) if final else Stage(objective)
+        stage = Stage(objective, tol, max_iter, rough) if final else Stage(objective)
         if kept:
             unsure |= stage.follow(kept, objective.likelihood.count / rows)
         if faint or not stage.maxima():
@@ -87,9 +91,14 @@ class Stage:
     """The ascents made on one sample. Without a `tol`, its sampling error is close enough."""
 
     def __init__(
-        self, objective: Objective, tol: float | None = None, max_iter: int = SUBSAMPLE_STEPS
+        self,
+        objective: Objective,
+        tol: float | None = None,
+        max_iter: int = SUBSAMPLE_STEPS,
+        rough: bool = True,
     ) -> None:
         self.objective, self.tol, self.max_iter = objective, tol, max_iter
+        self.rough = rough
         self.coordinates, self.unknowns = objective.coordinates, objective.coordinates.unknowns
         self.ascents: list[Ascent] = []
         self.separated: Ascent | None = None  # one that makes any other needless
@@ -101,7 +110,7 @@ class Stage:
         objective, followed = self.objective, borrowed is not None
         tol = self.tol or (5 if followed else 1.5) / math.sqrt(objective.likelihood.count)
         quick = followed and not self.tol and objective.hessian_pays and single_step(objective, z)
-        if ascent := quick or newton(objective, z, tol, self.max_iter, borrowed):
+        if ascent := quick or newton(objective, z, tol, self.max_iter, borrowed, self.rough):
             self.ascents.append(ascent)
             if not ascent.converged and (way := separating(objective, ascent)) is not None:
                 self.separated = replace(ascent, outcome=Outcome.SEPARATED, direction=way)
@@ -137,10 +146,9 @@ class Stage:
     def explore(self, starts: Sequence[Floats], guess: Floats | None) -> bool:
         """Climb from every start. True if the sample was too small to give a good one."""
         faint = False
-        if self.coordinates.is_affine and self.objective.likelihood.record.term.is_linear:
-            squares = Squares(self.objective)
-            if self.objective.precision is None:
-                squares.check_rank()
+        for angles in self.objective.likelihood.record.guesses * self.coordinates.is_affine:
+            squares = Squares(self.objective, angles=angles)
+            squares.check_rank()
             starts, faint = [*starts, *squares.starts()], squares.faint
         if guess is not None:
             placed = self.coordinates.placed(guess, starts[0])

@@ -1,5 +1,7 @@
 """Whether the input explains anything: the test that every tap is zero."""
 
+import math
+
 import numpy as np
 
 from scantid._linalg import definite
@@ -19,27 +21,36 @@ def signal_chance(found: Maximum, enough: float) -> float:
     """
     objective, information = found.objective, found.final.information
     assert information is not None
-    unknowns = objective.coordinates.unknowns
-    taps, rest = unknowns.taps, slice(unknowns.taps.stop, unknowns.linear.stop)
-    theta, freedom, inflation = found.ascent.z[taps], taps.stop, found.inflation(taps)
+    unknowns, design = objective.coordinates.unknowns, objective.likelihood.record.design
+    taps, luck = design.driven, _luck(objective)
+    theta, inflation = found.ascent.z[taps], found.inflation(taps)
+    freedom = len(theta)
     plainest = max((theta * theta / found.cov.diagonal()[taps]).tolist())  # a floor under Wald's
-    if (chance := chi_square_chance(freedom, plainest)) < CERTAIN:
+    if (chance := chi_square_chance(freedom, plainest - luck)) < CERTAIN:
         return chance
-    pull = information[:, taps] @ theta
+    pull, rest = information[:, taps] @ theta, np.delete(np.arange(unknowns.linear.stop), taps)
     wald = float(pull[taps] @ theta)
-    if rest.stop > rest.start:
-        wald -= float(pull[rest] @ definite(information[rest, rest]).solve(pull[rest]))
-    chance = chi_square_chance(freedom, max(wald, 0) / inflation)
-    if chance < enough:
+    if len(rest):
+        wald -= float(pull[rest] @ definite(information[rest][:, rest]).solve(pull[rest]))
+    wald = max(wald / inflation - luck, 0)
+    if (chance := chi_square_chance(freedom, wald)) < enough:
         return chance
     if objective.precision is not None and not found.singular:  # a prior leaves less freedom
-        left = max(freedom - np.vdot(found.fisher[taps, taps], objective.precision), 1)
-        chance = chi_square_chance(left, max(wald, 0) / inflation)
+        settled = np.vdot(found.fisher[unknowns.taps, unknowns.taps], objective.precision)
+        if found.left_out is None:  # but one that picks the taps has used it all
+            chance = chi_square_chance(max(freedom - settled, 1), wald)
     return min(chance, least_squares_chance(objective, inflation))
 
 
 def least_squares_chance(objective: Objective, inflation: float = 1.0) -> float:
     """That of N times R^2, which stays valid with nearly as many taps as rows."""
-    taps = objective.coordinates.unknowns.taps.stop
-    gain, weight = Squares(objective).gains(np.arange(taps))[-1], objective.likelihood.weight
-    return chi_square_chance(taps, -weight * np.expm1(-2 * gain / weight) / inflation)
+    design = objective.likelihood.record.design
+    taps = np.arange(design.taps)[design.driven]
+    gain, weight = Squares(objective).gains(taps)[-1], objective.likelihood.weight
+    statistic = -weight * np.expm1(-2 * gain / weight) / inflation
+    return chi_square_chance(len(taps), statistic - _luck(objective))
+
+
+def _luck(objective: Objective) -> float:
+    """What the search for poles may add to a statistic by chance: BIC's price of the angles."""
+    return objective.likelihood.record.design.angles * math.log(objective.likelihood.count)

@@ -7,7 +7,7 @@ import numpy as np
 
 from scantid._arrays import Floats, Integers
 from scantid._errors import NotIdentifiableError, option
-from scantid._linalg import definite, factor, rank
+from scantid._linalg import definite, factor, rank, spectrum
 from scantid.quantized._model.layout import Kernel
 from scantid.quantized._solve.newton import newton
 from scantid.quantized._solve.objective import Objective
@@ -26,13 +26,16 @@ class NoUsableRowError(ValueError):
 class Squares:
     """The sum of (index - gain * target)**2, as a quadratic form in the kernel's parameters.
 
-    With `limits`, rows beyond them are left out.
+    With `limits`, rows beyond them are left out. Any plants keep these `angles`, or their first guess.
     """
 
-    def __init__(self, objective: Objective, limits: Floats | None = None) -> None:
+    def __init__(
+        self, objective: Objective, limits: Floats | None = None, angles: Floats | None = None
+    ) -> None:
         self._objective, coordinates = objective, objective.coordinates
         self._link, unknowns = coordinates.link, coordinates.unknowns
-        sums = objective.likelihood.squares(self._link, limits)
+        self._angles = objective.likelihood.record.guesses[0] if angles is None else angles
+        sums = objective.likelihood.squares(self._link, limits, self._angles)
         if sums.rows == 0:
             raise NoUsableRowError(
                 "The record has no usable row: each has a NaN reading, touches a NaN input, or "
@@ -61,21 +64,45 @@ class Squares:
         coordinates = self._objective.coordinates
         p = coordinates.unknowns.taps.stop
         size = len(self._gram) - (coordinates.scale_is_free and self._link.fixes_scale)
-        found = rank(self._gram[:size, :size])
-        if found == size:
+        gram, precision = self._gram[:size, :size].copy(), self._objective.precision
+        if precision is not None:
+            if precision.diagonal().all():
+                return
+            gram[:p, :p] += precision
+        if (found := rank(gram)) == size:
             return
+        if len(names := self._dependent(gram)) > 1:
+            raise NotIdentifiableError(
+                f"The terms {' and '.join(map(repr, names))} duplicate one another: some of their "
+                "columns add up to 0, or to a constant. Drop or shorten one of them."
+            )
+        where = f" (in the term {names[0]!r})" if names else ""
         beside = " beside the threshold, which acts as a constant column" * (size > p)
         raise NotIdentifiableError(
-            f"The input excites only {max(found - size + p, 0)} of {p} taps{beside}: that is the "
+            f"The input excites only {max(found - size + p, 0)} of {p} taps{where}{beside}: that is the "
             "rank of the regressors. A single sinusoid, a repeated or constant column, a huge "
             f"offset or too few rows do this. Use a richer input, fewer taps, or "
             f"{option('prior=Ridge(...)')}."
         )
 
+    def _dependent(self, gram: Floats) -> list[str]:
+        """The named terms that have a part in a combination without effect."""
+        design = self._objective.likelihood.record.design
+        shares = np.abs(spectrum(gram)[1][:, 0])
+        return [
+            name
+            for name, places in design.places.items()
+            if design.is_named and shares[places].max() > 1e-4
+        ]
+
     def gains(self, order: Integers) -> Floats:
-        """How far a normal log-likelihood rises as these of the term's columns join the others."""
-        form, p = self._form, self._objective.likelihood.record.scales.taps
-        places = np.concatenate([np.arange(p, len(form) + Kernel.INTERCEPT + 1), order])
+        """How far a normal log-likelihood rises as these of the design's columns join the others."""
+        form, scales = self._form, self._objective.likelihood.record.scales
+        others = (
+            np.setdiff1d(np.arange(scales.taps), order) if len(order) < scales.taps else order[:0]
+        )
+        sensor = np.arange(scales.angles.stop, len(form) + Kernel.INTERCEPT + 1)
+        places = np.concatenate([sensor, others, order])
         explained = factor(form[np.ix_(places, places)]).whiten(form[GAIN, places]) ** 2
         misfits = np.maximum(
             form[GAIN, GAIN] - explained.cumsum(), 1e-9 * form[GAIN, GAIN] + 1e-200
@@ -108,11 +135,13 @@ class Squares:
         starts = [self._sharpened(self.solve(blur)[0], blur) if blur > SHARP else z]
         if self._link.levels == 2:
             starts += self._rare_crossings(blur > 1)
-        spreads = self._objective.likelihood.record.scales.spreads
+        record = self._objective.likelihood.record
+        spreads = record.scales.spreads
         spiky = self._form.diagonal()[Kernel.COLUMNS] > 3 * self._weight * spreads**2
-        if (spiky & (spreads > 0)).any() and not self._limited:
+        if (spiky & (record.by_column(record.spreads) > 0)).any() and not self._limited:
             try:
-                tame = Squares(self._objective, np.where(spreads, 5 * spreads, np.inf))
+                limits = record.by_input(np.where(record.spreads, 5 * record.spreads, np.inf))
+                tame = Squares(self._objective, limits, self._angles)
             except NoUsableRowError:
                 return starts
             starts, self.faint = tame.starts() + starts, tame.faint
@@ -122,7 +151,7 @@ class Squares:
         """With flip rates, and inside the constraint."""
         unknowns, bounds = self._objective.coordinates.unknowns, self._objective.bounds
         z = np.full(unknowns.size, rate * self._link.contrast(*self._link.own))
-        z[unknowns.linear] = linear
+        z[unknowns.linear], z[unknowns.angles] = linear, self._angles
         if not bounds.excludes(z):
             return z
         metric = np.eye(len(z))
@@ -173,5 +202,6 @@ class Squares:
         points = np.array([self._completed(*each) for each in zip(linear, rates, strict=True)])
         blurs, natural = np.maximum(gains / 3, 1), coordinates.natural(points)
         natural[:, Kernel.INDEX] /= blurs[:, None]
+        natural[:, self._objective.likelihood.record.scales.angles] = self._angles
         best = int(np.argmax(self._objective.likelihood.values(self._link, natural)))
         return [self._sharpened(points[best], blurs[best])]

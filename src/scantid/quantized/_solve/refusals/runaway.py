@@ -31,7 +31,12 @@ def refusal(objective: Objective, ascent: Ascent) -> NoFiniteEstimateError:
     """The error for an ascent that ran away."""
     coordinates, record = objective.coordinates, objective.likelihood.record
     direction = heading(coordinates, ascent)
-    along = _named(record.term.column_names(), direction, coordinates.units[: len(direction)])
+    design, units = record.design, coordinates.units[: len(direction)]
+    if not design.is_plain:
+        at = coordinates.natural(ascent.z)[: design.size]
+        direction = design.theta_changes(at, np.append(direction, np.zeros(design.angles)))
+        direction, units = direction / (np.linalg.norm(direction) or 1), np.ones(len(direction))
+    along = _named(design.names(), direction, units)
     within, prior = option("within=Ball(...)"), option("prior=Ridge(...)")
     remedies = f"Bound the taps with {within}, or use {prior} or more data."
     if not direction.any():

@@ -8,14 +8,16 @@ from numpy.typing import ArrayLike
 from scantid._arrays import as_count, check_choice
 from scantid._engine import Team, serial_blas
 from scantid._errors import option, warn
-from scantid._terms.lags import Lags, lags
+from scantid._terms.design import Design
+from scantid._terms.lags import lags
+from scantid._terms.term import Term
 from scantid.quantized._fit import COV_KINDS, fit
-from scantid.quantized._lengths import LengthSearch
 from scantid.quantized._model.links import Link
 from scantid.quantized._model.sensors import Sensor, link_of
 from scantid.quantized._passes.likelihood import LikelihoodPass
 from scantid.quantized._passes.record import SensorRecord
 from scantid.quantized._result import Fit
+from scantid.quantized._selection.lengths import LengthSearch
 
 
 def select_taps(
@@ -92,14 +94,16 @@ def warn_at_limit(taps: int, limit: int) -> None:
 
 
 def best_length(
-    term: Lags, readings: Any, sensor: Sensor, weights: Any, workers: int | None, progress: bool
+    term: Term, readings: Any, sensor: Sensor, weights: Any, workers: int | None, progress: bool
 ) -> int:
     """The best number of taps up to the term's."""
-    link = link_of(sensor, term, readings=readings, weights=weights).identifiable()
+    if term.is_complex:
+        raise TypeError("The length is chosen for real inputs only. For complex ones, use fit.")
+    link = link_of(sensor, Design(term), readings=readings, weights=weights).identifiable()
     with Team(workers, progress) as team, serial_blas():
 
         def pass_of(taps: int, link: Link) -> LikelihoodPass:
             shorter = replace(term, taps=taps, guard=term.taps - taps)
-            return LikelihoodPass(SensorRecord(shorter, readings, link, weights), team)
+            return LikelihoodPass(SensorRecord(Design(shorter), readings, link, weights), team)
 
         return LengthSearch(pass_of, term.taps, link).best()

@@ -36,7 +36,7 @@ class LengthSearch:
         self, pass_of: Callable[[int, Link], LikelihoodPass], longest: int, link: Link
     ) -> None:
         self._pass_of, self._whole, self._link = pass_of, pass_of(longest, link), link
-        term = self._whole.record.term
+        term = self._whole.record.design.parts[0].term
         self._inputs, self._lengths = term.inputs, np.arange(1, longest + 1)
         self._by_lag = np.arange(term.shape[1]).reshape(term.inputs, -1).T.ravel()
         self._heights: dict[int, float] = {}

@@ -1,0 +1,95 @@
+"""From a design to its likelihood pass, with a guess at the poles of any plants."""
+
+from typing import Any
+
+import numpy as np
+
+from scantid._arrays import Floats
+from scantid._engine import Team
+from scantid._terms.design import Design
+from scantid._terms.lattice import Lattice
+from scantid._terms.term import vectors
+from scantid.quantized._model.links import Link
+from scantid.quantized._model.plants import Guess
+from scantid.quantized._passes.likelihood import LikelihoodPass
+from scantid.quantized._passes.pilot import Pilot, pilots
+from scantid.quantized._passes.record import SensorRecord, checked_rows
+from scantid.quantized._solve.poles import PoleSearch, Trial, angles_for, at_pace, spaced_poles
+
+MOST_RIVALS = 3
+CLEAR = 200.0  # a gain that leaves no doubt of the time scale
+
+
+def pass_for(
+    design: Design, readings: Any, link: Link, weights: Any, team: Team, start: Floats | None = None
+) -> LikelihoodPass:
+    """That of a whole record. The angles of a user's `start` join the guess."""
+    guess = None
+    if design.plants:
+        guess = guess_for(design, *checked_rows(design, readings, weights), link, team)
+        guess.angles.extend([] if start is None else [start[design.taps :]])
+    return LikelihoodPass(SensorRecord(design, readings, link, weights, guess=guess), team)
+
+
+def guess_for(design: Design, readings: Any, weights: Any, link: Link, team: Team) -> Guess:
+    """Coarser pilots follow for as long as a plant is slow, or barely shows."""
+    signals, delays = vectors(design.signals), design.wiring.delays
+    first, stop = design.reach, len(design) - design.lead
+    first = min(first, stop - 1)
+    inputs = [
+        signals[each.source][max(first - delays[each.source], 0) :][: stop - first]
+        for each in design.plants
+    ]
+    rest = [None if each is None else each[first:stop] for each in (readings, weights)]
+    found: list[tuple[float, Floats, Floats]] = []
+    for pilot in pilots(inputs, rest[0], rest[1], link, team):
+        rivals = _rivals(design, pilot)
+        found += [(trials[0].gain, *as_guess(design, pilot, trials)) for trials in rivals]
+        if all(is_settled(trial, pilot) for trial in rivals[0]):
+            break
+    found.sort(key=lambda each: -each[0])
+    angles = [each for _, each, _ in found]
+    if design.feedback:  # least squares then sees the controller, not the plant
+        for scale in 4.0 ** np.arange(np.log(len(design) / 10) / np.log(4)):
+            angles.append(
+                np.concatenate(
+                    [angles_for(spaced_poles(each.poles, scale)) for each in design.plants]
+                )
+            )
+    return Guess(angles, found[0][2])
+
+
+def is_settled(trial: Trial, pilot: Pilot, clear: float = CLEAR) -> bool:
+    """Whether a coarser pilot could add nothing."""
+    return trial.gain > clear and 40 * trial.lattice.time_constant < len(pilot.targets)
+
+
+def as_guess(design: Design, pilot: Pilot, trials: list[Trial]) -> tuple[Floats, Floats]:
+    """The angles of a trial for each plant, and the spreads of the columns."""
+    angles, spreads = [], np.zeros(design.taps)
+    for k, (plant, trial) in enumerate(zip(design.plants, trials, strict=True)):
+        ours = trial.lattice.angles
+        angles.append(
+            angles_for(at_pace(trial.lattice.poles, pilot.step)) if pilot.step > 1 else ours
+        )
+        lattice = Lattice(ours, plant.taps)
+        sizes = (lattice.mixing @ lattice.states(pilot.inputs[k], plant.taps)).std(1)
+        spreads[plant.weights] = sizes * np.where(np.arange(plant.taps), pilot.step**0.5, 1)
+    return np.concatenate(angles), spreads
+
+
+def _rivals(design: Design, pilot: Pilot) -> list[list[Trial]]:
+    """A trial for each plant, fitted to what the others leave; then those with one plant's rival."""
+    outputs, ranked = np.zeros_like(pilot.inputs), list[list[Trial]]()
+    for _ in range(1 + (len(design.plants) > 1)):
+        ranked = []
+        for k, plant in enumerate(design.plants):
+            search = PoleSearch(pilot.inputs[k], pilot.targets - outputs.sum(0) + outputs[k])
+            search = search.straightened_by(search.rough_output(plant.poles, plant.taps))
+            ranked.append(search.trials(plant.poles, plant.taps))
+            outputs[k] = search.output(ranked[k][0]) if design.plants[1:] else 0
+    best = [each[0] for each in ranked]
+    others = [
+        [*best[:k], rival, *best[k + 1 :]] for k, each in enumerate(ranked) for rival in each[1:]
+    ]
+    return [best, *others[: MOST_RIVALS - 1]]
