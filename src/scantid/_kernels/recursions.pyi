@@ -13,6 +13,7 @@ def add_regression(
     memory: int,
     u: Floats,
     y: Floats,
+    weights: Floats,
     factors: Floats | None,
     gram: Floats,
 ) -> None: ...

@@ -12,7 +12,7 @@ class Diagnostic(ABC):
     """A check in the making. A subclass sets its `finding` when it is made."""
 
     name: ClassVar[str]
-    comes_first: ClassVar[bool] = False
+    comes_first: bool = False
     """Whether its failure spoils the other checks."""
     addition: str
     """What the larger model has, as the subject of a sentence."""

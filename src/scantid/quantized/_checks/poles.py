@@ -20,6 +20,7 @@ from scantid.quantized._solve.guess import pass_for
 
 FIRM = 0.04  # the standard error of the angles, below which no pole can be surplus
 SLOW, STRETCH = 10, 2.0  # a time constant in samples, and the factor that two errors may put on it
+TRIAL_STEPS = 12  # a model that fits as well needs few
 ROUNDED = 1e-3  # of an angle, by the rounding of the coefficients
 
 
@@ -29,6 +30,7 @@ class Poles(Diagnostic):
     name = "poles"
 
     def __init__(self, solved: Widened) -> None:
+        self.comes_first = not solved.found.ascent.converged
         self._problem, self._found = solved.problem, solved.found
         self._design, coordinates = (
             solved.problem.likelihood.record.design,
@@ -96,7 +98,13 @@ class Poles(Diagnostic):
                 problem.likelihood.team,
             )
             other = replace(
-                problem, likelihood=smaller, priors=priors, start=None, tol=1e-3, rough=True
+                problem,
+                likelihood=smaller,
+                priors=priors,
+                start=None,
+                tol=1e-3,
+                max_iter=TRIAL_STEPS,
+                rough=True,
             ).solve()
             loss = max(self._found.loglik - other.loglik, 0)
             price = math.log(self._found.final.sums.weight) + len(plant.states)

@@ -152,7 +152,10 @@ class Coordinates:
         change = np.zeros_like(u)
         change[Index.TAPS] = theta[self.unknowns.taps] * abs(u[Index.PRECISION]) - u[Index.TAPS]
         z[linear] += np.linalg.solve(self._u_basis[self._free, linear], change[self._free])
-        z[self.unknowns.angles] = theta[self._angles]
+        if self.unknowns.is_curved:  # a plant's gain is vague, so keep the output's level instead
+            z[self.unknowns.angles] = theta[self._angles]
+            if (location := self.unknowns.location) is not None:
+                z[location] = near[location]
         return z
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from scantid._arrays import Array, Floats
 from scantid._engine import Team, spread
 from scantid._terms.design import Design
+from scantid._terms.poles import angles_for
 from scantid._terms.rational import with_poles
 from scantid._terms.term import Term
 from scantid._terms.trend import Trend
@@ -22,11 +23,10 @@ from scantid.quantized._passes.record import SensorRecord
 from scantid.quantized._selection.orders import Orders
 from scantid.quantized._solve.newton import newton
 from scantid.quantized._solve.objective import Objective
-from scantid.quantized._solve.poles import angles_for
 from scantid.quantized._solve.search import search
 
 RUNS, RUN = 6, 6000  # of the rows on which a long record's candidates are first compared
-TOL, STEPS = 1e-2, 25
+TOL, STEPS = 1e-2, 15
 TREND = "drift"
 
 

@@ -13,6 +13,7 @@ from scantid._engine import Team, serial_blas
 from scantid._terms.design import Design
 from scantid._terms.lags import lags
 from scantid._terms.lattice import MOST_POLES
+from scantid._terms.poles import at_pace, quickest, resized, spaced_poles
 from scantid._terms.term import Term, numbered, vectors
 from scantid._terms.trend import MOST_PIECES
 from scantid.quantized._checks.examine import Examined, examine
@@ -26,7 +27,6 @@ from scantid.quantized._selection.contest import Contest, Model, Standing
 from scantid.quantized._selection.orders import Orders, descend
 from scantid.quantized._selection.shortlist import Shortlist
 from scantid.quantized._solve.guess import is_settled
-from scantid.quantized._solve.poles import at_pace, quickest, resized, spaced_poles
 from scantid.quantized._solve.problem import Problem
 
 MOST_INPUTS, MOST_DELAY = 16, 8192  # the last in steps of a pilot
@@ -161,13 +161,11 @@ class Chooser:
     def choice(self) -> tuple[Examined, tuple[Candidate, ...]]:
         """The examined winner, and the candidates."""
         ranking = self._ranking(drifts=False)
-        chosen = self._preferred(ranking)
-        first = self._examined[chosen]
-        if isinstance(first, ValueError) or _drifts(first):
-            plain, ranking = ranking, self._ranking(drifts=True, rivals=ranking[:1])
+        if self._may_drift(chosen := self._preferred(ranking)):
+            ranking = self._ranking(drifts=True, rivals=ranking[:1])
             chosen = self._preferred(ranking)
-            if not chosen.pieces:
-                ranking = ranking if chosen != plain[0][0] else plain
+        if MENDABLE.intersection(self._failed(chosen)):
+            chosen = self._preferred(ranking := self._polished(ranking[0][0]))
         if isinstance(found := self._examined[chosen], ValueError):
             raise found
         level = dict(ranking)[chosen].bic
@@ -208,8 +206,7 @@ class Chooser:
                     < contest.standings[best].bic
                 ):
                     best = model
-            best = self._polished(best, k, is_rough)
-        return contest.ranking(MOST_RANKED)
+        return self._polished(best) if is_rough else contest.ranking(MOST_RANKED)
 
     def _proposals(self, drifts: bool) -> tuple[list[list[Proposal]], bool]:
         """Those for each input, the likeliest first; and whether they may be well off the best."""
@@ -255,8 +252,13 @@ class Chooser:
         poles = [Proposal(Orders(1, 1, delay), spaced_poles(1, 5 + 3 * delay)) for delay in delays]
         return poles * bool(self._most_poles) + [Proposal(Orders(0, 3, 1), np.empty(0))]
 
-    def _polished(self, start: Model, k: int, may_grow: bool) -> Model:
-        """Search round one input's orders by the likelihood itself."""
+    def _polished(self, model: Model) -> list[tuple[Model, Standing]]:
+        """The ranking after a search round a model, by the likelihood itself."""
+        for k in range(len(model.orders)):
+            model = self._descended(model, k)
+        return self._contest.ranking(MOST_RANKED)
+
+    def _descended(self, start: Model, k: int) -> Model:
         contest = self._contest
 
         def bic(orders: Orders, near: Orders) -> float:
@@ -277,7 +279,6 @@ class Chooser:
                     0 <= other.poles <= self._most_poles
                     and other.taps > 0
                     and other.reach <= contest.reach
-                    and (may_grow or other.size < orders.size)
                 ):
                     yield other
 
@@ -326,6 +327,20 @@ class Chooser:
                 fitted.append(model)
         return fitted[0] if fitted else ranking[0][0]
 
+    def _may_drift(self, model: Model) -> bool:
+        """Whether that check fails, or could not run; or a doubtful pole may stand in for a drift."""
+        examined, failed = self._examined[model], self._failed(model)
+        if not isinstance(examined, Examined):
+            return True
+        point, plants = (
+            examined.found.objective.coordinates.natural(examined.found.ascent.z),
+            examined.found.objective.likelihood.record.design.plants,
+        )
+        slowest = max((each.lattice(point).time_constant for each in plants), default=0)
+        return "drift" in failed or (
+            "poles" in failed and 100 * slowest > len(self._contest.readings)
+        )
+
     def _failed(self, model: Model) -> tuple[str, ...]:
         examined = self._examined.get(model)
         diagnostics = examined.diagnostics if isinstance(examined, Examined) else []
@@ -361,10 +376,3 @@ def _detrended(pilot: Pilot, rows: int) -> Pilot:
         )
 
     return Pilot(np.array([fast(each) for each in pilot.inputs]), fast(pilot.targets), pilot.step)
-
-
-def _drifts(examined: Examined) -> bool:
-    """Whether its check fails; or shows, beside a pole that may stand in for a drift."""
-    findings = {each.name: each.finding for each in examined.diagnostics}
-    doubted = "drift" not in findings or ("poles" in findings and findings["poles"].fails)
-    return doubted or findings["drift"].fails

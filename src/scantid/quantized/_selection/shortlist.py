@@ -7,14 +7,16 @@ from typing import NamedTuple
 import numpy as np
 
 from scantid._arrays import Array, Floats
-from scantid._linalg import Cholesky, factor
+from scantid._linalg import factor
 from scantid._terms.lattice import Lattice
+from scantid._terms.poles import angles_for, fewer, quickest, spaced_poles, with_pair
 from scantid.quantized._selection.orders import Orders, descend
-from scantid.quantized._solve.poles import PoleSearch, Trial, quickest, spaced_poles
+from scantid.quantized._solve.poles import resonances, trials
+from scantid.quantized._solve.regression import Regression, Trial
 
 MOST_TAPS, MOST_EARLIER = 512, 256  # of a finite response, and of its lags before its peak
+FINITE_ENTRIES, ROWS_PER_TAP = 12, 8
 SPARE_ORDERS = 2  # tried past the best, since a resonance takes two
-ROWS_PER_TAP = 8
 HOPELESS = 150.0  # a lag in BIC that other zeros and delays seldom make up
 
 
@@ -26,99 +28,97 @@ class Entry(NamedTuple):
 
 
 class Shortlist:
-    """Every `Entry` that the search met, by its orders."""
+    """Every `Entry` that the search met, by its orders; and the best `trial` with poles."""
 
     def __init__(self, u: Floats, targets: Floats, delays: range, most_poles: int) -> None:
-        raw = self._search = PoleSearch(u, targets, delays)
+        self._raw = self._fitter = Regression(u, targets)
         self._delays, self._price, self._trials = delays, math.log(len(u)), dict[Orders, Trial]()
-        self.entries, winners, leader = self._finite(), list[Trial](), 0
-        for poles in range(1, min(most_poles, len(u) // (4 * ROWS_PER_TAP)) + 1):
-            winners.append(new := self._search.trials(poles, poles, self._grown(winners))[0])
-            if not leader or new.gain > winners[leader - 1].gain + (poles - leader) * self._price:
-                self._search, leader = raw.straightened_by(raw.output(new)), poles
-                winners[-1] = self._search.refined(new.lattice, new.delay)
-            elif poles >= leader + SPARE_ORDERS:
-                break
-        if winners:
-            if (
-                self.entries[self.best].bic
-                < 2 * leader * self._price - 2 * raw.refined(*winners[leader - 1][:2]).gain
-            ):
-                self._search = raw.straightened_by(self._finite_output(raw))
-            self.entries = self._finite()
-        for trial in winners[max(leader - 2, 0) : leader + 1]:
+        self._autocorrelation = np.fft.irfft(np.abs(self._raw.spectrum) ** 2)
+        self.entries, self.trial = self._finite(), None
+        for trial in self._by_order(min(most_poles, len(u) // (4 * ROWS_PER_TAP))):
             start = Orders(poles := len(trial.lattice.angles), poles, trial.delay)
-            self._note(start, self._search.refined(trial.lattice, trial.delay))
-            if self.entries[start].bic < self.entries[self.best].bic + HOPELESS:
+            self._trials[start] = self._fitter.refined(self._fitter.at(trial.lattice, trial.delay))
+            if (
+                self._bic(start, start)
+                < min(self._bic(each, each) for each in self._trials) + HOPELESS
+            ):
                 descend(self._bic, self._around, start)
-
-    @property
-    def best(self) -> Orders:
-        """Those with the lowest BIC."""
-        return min(self.entries, key=lambda each: self.entries[each].bic)
-
-    @property
-    def trial(self) -> Trial | None:
-        """The best plant."""
-        return self._trials.get(
-            min(self._trials, key=lambda each: self.entries[each].bic, default=self.best)
-        )
+        if self._trials:
+            best = self._trials[min(self._trials, key=lambda each: self._bic(each, each))]
+            self.trial = self._raw.refined(self._raw.at(best.lattice, best.delay))
+            shift = 2 * (best.gain - self.trial.gain)  # to the scale of the finite responses
+            for orders, trial in self._trials.items():
+                self.entries[orders] = Entry(self._bic(orders, orders) + shift, trial.lattice.poles)
+        self.best = min(self.entries, key=lambda each: self.entries[each].bic)
 
     def output(self) -> Floats:
         """What the best makes of the input."""
-        if self.best.poles:
-            return self._search.output(self._trials[self.best])
-        return self._finite_output(self._search)
+        raw, (poles, taps, delay) = self._raw, self.best
+        if poles and self.trial:
+            return raw.output(self.trial)
+        response = factor(self._toeplitz(taps)).solve(raw.correlation[delay : delay + taps])
+        return np.convolve(np.pad(raw.u, (delay, 0)), response)[: raw.rows]
 
-    def _finite_output(self, search: PoleSearch) -> Floats:
-        _, taps, delay = self.best
-        response = self._toeplitz(taps).solve(search.correlation[delay : delay + taps])
-        return np.convolve(search.delayed(delay), response)[: search.rows]
-
-    def _note(self, orders: Orders, trial: Trial) -> None:
-        self._trials[orders] = trial
-        self.entries[orders] = Entry(
-            orders.size * self._price - 2 * trial.gain, trial.lattice.poles
-        )
-
-    def _bic(self, orders: Orders, near: Orders) -> float:
-        if orders not in self._trials:
-            lattice = Lattice(self._trials[near].lattice.angles, orders.taps)
-            self._note(orders, self._search.refined(lattice, orders.delay))
-        return self.entries[orders].bic
-
-    def _around(self, orders: Orders) -> Iterator[Orders]:
-        return orders.neighbours(quickest(self.entries[orders].poles), self._delays)
+    def _by_order(self, most: int) -> list[Trial]:
+        """Raise the order while that pays. Returns the best's plant, and those to either side."""
+        winners, leader, delays = list[Trial](), 0, self._delays
+        for poles in range(1, most + 1):
+            winners.append(
+                new := trials(self._fitter, poles, poles, delays, self._grown(winners))[0]
+            )
+            if not leader or new.gain > winners[leader - 1].gain + (poles - leader) * self._price:
+                self._fitter, leader = self._raw.straightened(new), poles
+                winners[-1] = self._fitter.refined(self._fitter.at(new.lattice, new.delay))
+            elif poles >= leader + SPARE_ORDERS:
+                break
+        return [winners[k - 1] for k in (leader, leader - 1, leader + 1) if 0 < k <= len(winners)]
 
     def _grown(self, winners: list[Trial]) -> list[Array]:
         """Poles for the next order: the last winner's and a real one, or a ringing pair more."""
         seeds = []
         for scale in (1.5, 3 * winners[-1].lattice.time_constant) if winners else ():
             seeds.append(np.append(winners[-1].lattice.poles, spaced_poles(1, scale)))
-        for pole in self._search.resonances(winners[-2]) if winners[1:] else ():
-            seeds.append(np.append(winners[-2].lattice.poles, [pole, pole.conjugate()]))
+        if winners[1:]:
+            pairs = resonances(self._fitter, winners[-2].delay, self._fitter.at(*winners[-2][:2]))
+            seeds += [with_pair(winners[-2].lattice.poles, pole) for pole in pairs]
         return seeds
 
-    def _toeplitz(self, taps: int) -> Cholesky:
+    def _bic(self, orders: Orders, near: Orders) -> float:
+        if orders not in self._trials:
+            lattice = self._trials[near].lattice
+            options = [lattice.angles]
+            if orders.poles < near.poles:
+                options = [
+                    angles_for(each) for each in fewer(lattice.poles, near.poles - orders.poles)
+                ]
+            fits = (self._fitter.at(Lattice(each, orders.taps), orders.delay) for each in options)
+            self._trials[orders] = self._fitter.refined(max(fits, key=lambda each: each.gain))
+        return orders.size * self._price - 2 * self._trials[orders].gain
+
+    def _around(self, orders: Orders) -> Iterator[Orders]:
+        poles, taps, delay = orders
+        for less, fewer_taps in (2, 2), (1, 1), (1, 0):
+            if poles > less and taps > fewer_taps:
+                yield Orders(poles - less, taps - fewer_taps, delay)
+        yield from orders.neighbours(quickest(self._trials[orders].lattice.poles), self._delays)
+
+    def _toeplitz(self, taps: int) -> Floats:
         lags = np.arange(taps)
-        return factor(self._search.autocorrelation[np.abs(lags - lags[:, None])])
+        return self._autocorrelation[np.abs(lags - lags[:, None])]
 
     def _finite(self) -> dict[Orders, Entry]:
         """Every length from every delay has the same Gram matrix, bar the record's ends."""
-        search, delays = self._search, self._delays
-        longest = min(max(search.rows // ROWS_PER_TAP, 1), MOST_TAPS)
-        peak = delays[int(np.abs(search.correlation[delays.start : delays.stop]).argmax())]
-        starts = np.arange(
-            max(peak - MOST_EARLIER, delays.start), min(peak + MOST_EARLIER // 8, delays.stop)
+        raw, (first, stop) = self._raw, (self._delays.start, self._delays.stop)
+        longest = min(max(raw.rows // ROWS_PER_TAP, 1), MOST_TAPS)
+        peak = first + int(np.abs(raw.correlation[first:stop]).argmax())
+        starts = np.arange(max(peak - MOST_EARLIER, first), min(peak + MOST_EARLIER // 8, stop))
+        white = factor(self._toeplitz(longest)).whiten(
+            raw.correlation[starts[:, None] + np.arange(longest)]
         )
-        white = self._toeplitz(longest).whiten(
-            search.correlation[starts[:, None] + np.arange(longest)]
-        )
-        bics = self._price * np.arange(1, longest + 1) - 2 * search.gain((white**2).cumsum(1))
-        lowest = np.argpartition(bics.ravel(), min(12, bics.size - 1))[:12]
+        shares = (white**2).cumsum(1) / (raw.targets @ raw.targets + 1e-200)
+        bics = self._price * np.arange(1, longest + 1) - 2 * raw.gain(shares)
+        lowest = np.argpartition(bics.ravel(), min(FINITE_ENTRIES, bics.size - 1))[:FINITE_ENTRIES]
         return {
-            Orders(0, int(last) + 1, int(starts[first])): Entry(
-                float(bics[first, last]), np.empty(0)
-            )
-            for first, last in zip(*np.unravel_index(lowest, bics.shape), strict=True)
+            Orders(0, int(last) + 1, int(starts[row])): Entry(float(bics[row, last]), np.empty(0))
+            for row, last in zip(*np.unravel_index(lowest, bics.shape), strict=True)
         }

@@ -8,13 +8,15 @@ from scantid._arrays import Floats
 from scantid._engine import Team
 from scantid._terms.design import Design
 from scantid._terms.lattice import Lattice
+from scantid._terms.poles import angles_for, at_pace, spaced_poles
 from scantid._terms.term import vectors
 from scantid.quantized._model.links import Link
 from scantid.quantized._model.plants import Guess
 from scantid.quantized._passes.likelihood import LikelihoodPass
 from scantid.quantized._passes.pilot import Pilot, pilots
 from scantid.quantized._passes.record import SensorRecord, checked_rows
-from scantid.quantized._solve.poles import PoleSearch, Trial, angles_for, at_pace, spaced_poles
+from scantid.quantized._solve.poles import rough_trial, trials
+from scantid.quantized._solve.regression import Regression, Trial
 
 MOST_RIVALS = 3
 CLEAR = 200.0  # a gain that leaves no doubt of the time scale
@@ -44,7 +46,7 @@ def guess_for(design: Design, readings: Any, weights: Any, link: Link, team: Tea
     found: list[tuple[float, Floats, Floats]] = []
     for pilot in pilots(inputs, rest[0], rest[1], link, team):
         rivals = _rivals(design, pilot)
-        found += [(trials[0].gain, *as_guess(design, pilot, trials)) for trials in rivals]
+        found += [(rivals[0][0].gain, *as_guess(design, pilot, chosen)) for chosen in rivals]
         if all(is_settled(trial, pilot) for trial in rivals[0]):
             break
     found.sort(key=lambda each: -each[0])
@@ -64,10 +66,10 @@ def is_settled(trial: Trial, pilot: Pilot, clear: float = CLEAR) -> bool:
     return trial.gain > clear and 40 * trial.lattice.time_constant < len(pilot.targets)
 
 
-def as_guess(design: Design, pilot: Pilot, trials: list[Trial]) -> tuple[Floats, Floats]:
+def as_guess(design: Design, pilot: Pilot, chosen: list[Trial]) -> tuple[Floats, Floats]:
     """The angles of a trial for each plant, and the spreads of the columns."""
     angles, spreads = [], np.zeros(design.taps)
-    for k, (plant, trial) in enumerate(zip(design.plants, trials, strict=True)):
+    for k, (plant, trial) in enumerate(zip(design.plants, chosen, strict=True)):
         ours = trial.lattice.angles
         angles.append(
             angles_for(at_pace(trial.lattice.poles, pilot.step)) if pilot.step > 1 else ours
@@ -84,10 +86,12 @@ def _rivals(design: Design, pilot: Pilot) -> list[list[Trial]]:
     for _ in range(1 + (len(design.plants) > 1)):
         ranked = []
         for k, plant in enumerate(design.plants):
-            search = PoleSearch(pilot.inputs[k], pilot.targets - outputs.sum(0) + outputs[k])
-            search = search.straightened_by(search.rough_output(plant.poles, plant.taps))
-            ranked.append(search.trials(plant.poles, plant.taps))
-            outputs[k] = search.output(ranked[k][0]) if design.plants[1:] else 0
+            raw = Regression(pilot.inputs[k], pilot.targets - outputs.sum(0) + outputs[k])
+            fitter = raw.straightened(rough_trial(raw, plant.poles, plant.taps))
+            ranked.append(
+                [raw.at(each.lattice, 0) for each in trials(fitter, plant.poles, plant.taps)]
+            )
+            outputs[k] = raw.output(ranked[k][0]) if design.plants[1:] else 0
     best = [each[0] for each in ranked]
     others = [
         [*best[:k], rival, *best[k + 1 :]] for k, each in enumerate(ranked) for rival in each[1:]

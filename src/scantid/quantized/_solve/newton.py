@@ -25,6 +25,8 @@ LONGEST_STEP = 1.5
 ARMIJO = 1e-4  # the share of the promised rise that a step must achieve
 NEAR = 1e-4  # information taken this close to the maximum serves for its covariance
 NOISE = 1e-20  # of a gain, relative to the log-likelihood
+LONGEST_TURN, DAMPINGS = 0.6, 3  # of an angle in one step, and tries at a shorter one
+MOST_CRAWLED = 40  # steps along the valley where a pole cancels a zero
 CLOSE = 2.0  # a gain that chance could give
 PATIENCE = 3  # flat steps in a row, before an escape and again after it
 
@@ -64,20 +66,24 @@ def newton(
     if point is None:
         return None
     ascent, last, final, stalls = Ascent([(z, point.value)]), None, None, 0
-    curved, complete = objective.coordinates.unknowns.is_curved, False
+    curved, crawled = objective.coordinates.unknowns.is_curved, 0
     for _ in range(max_iter):
         now = propose(objective, point, last, borrowed)
         # Near the top, Gauss and Newton's curvature is slow only along poles that barely show.
-        is_slow = curved and now.gain < CLOSE and (complete or SLOW < now.pace < math.inf)
-        if complete := is_slow and not rough:
+        crawls = curved and now.gain < CLOSE and (crawled > 0 or SLOW < now.pace < math.inf)
+        if (crawled := crawled + crawls) > MOST_CRAWLED:
+            ascent.outcome = Outcome.STUCK
+            break
+        if crawls and not rough:
             now = propose(objective, point := objective.completed(point), last, borrowed)
         ascent.curvature = now.curvature
         if last is None:
             ascent.first_gain = now.gain
         escaped = ascent.direction is not None
-        high_enough = rough and curved and now.gain < (CLOSE if is_slow else CLOSE / 4) / 2
+        high_enough = rough and curved and now.gain < CLOSE / (2 if crawls else 8)
         if high_enough or has_converged(objective, now, last, tol, 1 if escaped else SLOW):
-            ascent.path.append((point.z + now.step, point.value + now.gain / 2))
+            if not (high_enough and crawls):
+                ascent.path.append((point.z + now.step, point.value + now.gain / 2))
             ascent.outcome = Outcome.CONVERGED
             break
 
@@ -87,7 +93,9 @@ def newton(
             break
         if stalls == PATIENCE:
             (point, ascent.direction), stalls = escape(objective, now), 0
-        elif trial := line_search(objective, now, forecast(objective, now, final, tol, thrifty)):
+        elif trial := (trust_region if curved else line_search)(
+            objective, now, forecast(objective, now, final, tol, thrifty)
+        ):
             point = trial
         elif point.hessian is None:  # the curvature may be to blame
             point = objective.with_hessian(point.z) or point
@@ -190,12 +198,12 @@ def forecast(
 
 
 def line_search(
-    objective: Objective, now: Proposal, evaluate: Callable[[Floats], Point | None]
+    objective: Objective, now: Proposal, evaluate: Callable[[Floats], Point | None], tries: int = 60
 ) -> Point | None:
     """Halve the step until the objective rises enough (Armijo)."""
     point, rates = now.point, objective.coordinates.unknowns.rates
     share, slack = LONGEST_STEP / max(now.size, LONGEST_STEP), ROUNDING * (1 + abs(point.value))
-    for _ in range(60):
+    for _ in range(tries):
         trial = evaluate(point.z + share * now.step)
         if trial and trial.value >= point.value + share * ARMIJO * now.gain - slack:
             # From a rate of 0 under its maximum, Newton could only double it at every step.
@@ -204,6 +212,28 @@ def line_search(
                 return trial
         share *= 0.9 if share == 1 and 0 in (point.z + now.step)[rates] else 0.5
     return None
+
+
+def trust_region(
+    objective: Objective, now: Proposal, evaluate: Callable[[Floats], Point | None]
+) -> Point | None:
+    """Damp the angles' step until the objective rises (Levenberg); then search along it.
+
+    Halving the whole step would crawl, where a pole that barely shows makes most of its length.
+    """
+    point, angles, reach = now.point, objective.coordinates.unknowns.angles, LONGEST_TURN
+    own, damping = np.arange(angles.start, angles.stop), 1.0
+    for _ in range(DAMPINGS):
+        while (turn := np.abs(now.step[own]).max()) > reach:
+            curvature, damping = now.curvature.copy(), 3 * damping
+            curvature[own, own] += damping
+            step = objective.bounds.step(point.z, point.score, curvature)[0]
+            size = objective.coordinates.distance(step, point.z)
+            now = now._replace(step=step, size=size, gain=float(point.score @ step))
+        if trial := line_search(objective, now, evaluate, tries=1):
+            return trial
+        reach = max(turn / 4, 1e-4)
+    return line_search(objective, now, evaluate)
 
 
 def has_stalled(now: Proposal, escaped: bool) -> bool:

@@ -14,6 +14,7 @@ from scantid.quantized._solve.search import search
 
 LEAST_GAIN = 3  # in log-likelihood, of flips over none
 MOST_STRETCH = 2  # of the taps, by flips that gain less
+SURE_RATE = 8  # standard errors
 SURE_LENGTH = 0.03  # the relative error of the taps' length, below which there is nothing to test
 
 
@@ -23,11 +24,13 @@ def check_flips(objective: Objective, ascent: Ascent, found: Maximum | None, max
     rates = ascent.z[coordinates.unknowns.rates]
     if not rates.any() or objective.precision is not None or not coordinates.is_affine:
         return
-    if found and not found.singular and _length_is_sure(found):
+    if found and not found.singular and (_length_is_sure(found) or _rates_are_sure(found)):
         return
     link = replace(coordinates.link, rates=())
     plain = Coordinates(link, scales, plain_taps=objective.within is not None)
-    other = search(replace(objective, coordinates=plain), 1e-4, max_iter)
+    other = search(
+        replace(objective, coordinates=plain), 1e-4, max_iter, rough=coordinates.unknowns.is_curved
+    )
     if not other.converged or ascent.value - other.value >= LEAST_GAIN:
         return
     units = np.where(scales.spreads, scales.spreads, 1)[: scales.taps]
@@ -49,3 +52,10 @@ def _length_is_sure(found: Maximum) -> bool:
     theta = found.ascent.z[taps]
     along = theta * coordinates.units[taps] ** 2
     return bool(along @ found.cov[taps, taps] @ along <= (SURE_LENGTH * along @ theta) ** 2)
+
+
+def _rates_are_sure(found: Maximum) -> bool:
+    """A plant's weights trade off against its angles, so their length says little."""
+    unknowns = found.objective.coordinates.unknowns
+    errors = np.sqrt(found.cov.diagonal()[unknowns.rates])
+    return unknowns.is_curved and bool((found.ascent.z[unknowns.rates] > SURE_RATE * errors).any())
