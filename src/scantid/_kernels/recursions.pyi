@@ -13,7 +13,6 @@ def add_regression(
     memory: int,
     u: Floats,
     y: Floats,
-    weights: Floats,
     factors: Floats | None,
     gram: Floats,
 ) -> None: ...

@@ -86,12 +86,11 @@ def respond(const double[:, :, ::1] table, const double[::1] u, double[:, ::1] o
 
 
 def add_regression(const double[:, :, ::1] table, Py_ssize_t taps, Py_ssize_t poles, Py_ssize_t memory,
-                   const double[::1] u, const double[::1] y, const double[::1] weights,
-                   const double[::1] factors, double[:, ::1] gram):
-    """Add to the lower triangle of the weighted Gram matrix that regresses y on a lattice's states.
+                   const double[::1] u, const double[::1] y, const double[::1] factors,
+                   double[:, ::1] gram):
+    """Add to the lower triangle of the Gram matrix that regresses y on a lattice's states.
 
-    The columns are the states of `u`, of a pulse and of y one row late; then y, and last 1, whose
-    own square is left out. With
+    The columns are the states of `u`, of a pulse and of y one row late; then y, and last 1. With
     `factors`, the output that they make of the first two groups drives the third in place of y.
     """
     cdef const st_kernels *run = kernels()
@@ -99,7 +98,7 @@ def add_regression(const double[:, :, ::1] table, Py_ssize_t taps, Py_ssize_t po
     cdef double[3][MOST_ORDER] states
     cdef column[3 * MOST_ORDER + 1] columns
     if not (0 < min(taps, poles) and order == table.shape[0] <= MOST_ORDER and table.shape[1] == width and
-            table.shape[2] == ST_PAD and u.shape[0] == y.shape[0] == weights.shape[0]
+            table.shape[2] == ST_PAD and u.shape[0] == y.shape[0]
             and gram.shape[0] == gram.shape[1] == p + 1 and (factors is None or factors.shape[0] == taps + poles)):
         raise ValueError("expected a table, two signals and a square matrix that fit")
     cdef void *held = calloc((p + 7) * ST_TILE + 2 * ST_PAD, sizeof(double))
@@ -112,10 +111,11 @@ def add_regression(const double[:, :, ::1] table, Py_ssize_t taps, Py_ssize_t po
     memset(states, 0, sizeof(states))
     for j in range(p):
         columns[j] = out + j * ST_TILE
+    for j in range(ST_TILE):
+        weight[j] = 1
     with nogil:
         while done < u.shape[0]:
             n = min(<Py_ssize_t>ST_TILE, u.shape[0] - done)
-            memcpy(weight, &weights[done], n * sizeof(double))
             memset(weight + n, 0, (ST_TILE - n) * sizeof(double))
             memcpy(work, &u[done], n * sizeof(double))
             run.respond(out, &table[0, 0, 0], width, states[0], work, order, n)
@@ -134,6 +134,7 @@ def add_regression(const double[:, :, ::1] table, Py_ssize_t taps, Py_ssize_t po
             memcpy(out + (p - 1) * ST_TILE, &y[done], n * sizeof(double))
             run.gram(&gram[0, 0], p + 1, columns, p, weight, weight + ST_TILE, padded(n), NULL)
             done += n
+        gram[p, p] += done
     free(held)
 
 

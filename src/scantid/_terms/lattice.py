@@ -96,15 +96,14 @@ class Lattice:
         respond(self.table, u, out)
         return out
 
-    def regression(self, u: Floats, y: Floats, weights: Floats, factors: Floats | None) -> Floats:
+    def regression(self, u: Floats, y: Floats, factors: Floats | None) -> Floats:
         """The Gram matrix of the states of u, of a pulse and of y one row late; of y; and of 1.
 
-        With `factors` on the first two groups, their output takes the place of the late y. The last
-        entry, the sum of the weights, is left at 0.
+        With `factors` on the first two groups, their output takes the place of the late y.
         """
         n = len(self.angles)
         gram = np.zeros((self.taps + 2 * n + 2,) * 2)
-        add_regression(self.table, self.taps, n, self.memory, u, y, weights, factors, gram)
+        add_regression(self.table, self.taps, n, self.memory, u, y, factors, gram)
         gram = gram + gram.T
         gram.ravel()[:: len(gram) + 1] /= 2
         return gram

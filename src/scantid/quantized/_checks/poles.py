@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from scantid._arrays import Floats
 from scantid._errors import option
 from scantid._linalg import root_of
 from scantid._terms.chart import Plant
@@ -52,7 +53,7 @@ class Poles(Diagnostic):
             ):
                 self._flaw = f"A pole of {name} cancels a zero: without one of each, the log-likelihood falls by only {loss:.2g}."
                 self._advice = f"Use fewer poles and zeros, or let {option('select_model')} choose."
-            elif _may_be_far_slower(lattice, root):
+            elif _may_be_far_slower(lattice, root, len(self._design)):
                 self._flaw = f"The slowest time constant of {name}, about {lattice.time_constant:.3g} samples, might be far longer, and with it the gain."
                 self._advice = "Record for longer, or with a slower input; or use fewer poles. For an integrator, fit the input's running sum."
             elif _is_rounded_away(lattice):
@@ -112,10 +113,10 @@ class Poles(Diagnostic):
         return None
 
 
-def _may_be_far_slower(lattice: Lattice, root: np.ndarray) -> bool:
+def _may_be_far_slower(lattice: Lattice, root: Floats, rows: int) -> bool:
     if lattice.time_constant < SLOW:
         return False
-    if not np.isfinite(root).all():
+    if lattice.time_constant > rows or not np.isfinite(root).all():
         return True
     others = (Lattice(lattice.angles + 2 * step, 1).time_constant for step in [*root.T, *-root.T])
     return max(others) > STRETCH * lattice.time_constant

@@ -1,6 +1,7 @@
 """Free the flips' symmetry and the offset, if they are unstated and the record calls for it."""
 
 from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from scantid.quantized._solve.problem import Problem
 
 # Standard errors: of a score that calls for a trial, and of what a trial must gain.
 PULLS, SURELY, LIKELY = 3.3, 3.9, 2.5
+FAR_OFF = 5.0
 SMALL_RATE = 0.01
 PLACES = {"offset": Kernel.INTERCEPT, "flips": -1}  # the kernel's parameter that each frees
 
@@ -36,6 +38,8 @@ def widened(problem: Problem) -> Widened:
         names.remove("offset")
     if not names or not problem.may_widen:
         return Widened(problem, problem.solve())
+    if "offset" in names and _is_far_off(problem):
+        return _on_its_side(widened(problem.freed(["offset"])))
     try:
         narrow = problem.solve()
     except ValueError:
@@ -48,6 +52,17 @@ def widened(problem: Problem) -> Widened:
     if (wide := _wider(problem, names)) is None:
         return Widened(problem, narrow, tuple(names))
     return _on_its_side(wide) if gains(wide.found, narrow) else Widened(problem, narrow)
+
+
+def _is_far_off(problem: Problem) -> bool:
+    """Whether a plant's offset is plain to see. Held at 0, it would send the poles far astray."""
+    likelihood = problem.likelihood
+    if likelihood.record.design.plants:
+        with suppress(ValueError):
+            found = replace(problem.freed(["offset"]), rough=True, tol=1e-3, start=None).solve()
+            estimates = estimates_of(found, found.cov)
+            return bool(abs(estimates.values["offset"]) > FAR_OFF * estimates.errors["offset"])
+    return False
 
 
 def gains(wide: Maximum, narrow: Maximum) -> bool:

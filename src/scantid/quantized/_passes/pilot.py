@@ -16,11 +16,13 @@ PLACES, GLIMPSE = 16, 256  # where to look for a lively part of the record, and 
 class Pilot(NamedTuple):
     """Means over `step` rows, less their own mean and 0 where lost.
 
-    The `targets` are typical outputs for the readings, in any unit.
+    The `targets` are typical outputs for the readings, in any unit. `trust` is the share of the
+    readings that were there.
     """
 
     inputs: Floats
     targets: Floats
+    trust: Floats
     step: int
 
 
@@ -49,7 +51,9 @@ def pilots(
         rows.run(means, rows.blocks(2, multiple=step), parts.append, multiple=step)
         *signals, targets, trust = np.hstack(parts)
         targets -= trust * targets.sum() / (trust.sum() or 1)
-        yield Pilot(np.array([_centred(each) for each in signals]), targets, step)
+        yield Pilot(
+            np.array([_centred(each) for each in signals]), targets, trust.astype(float), step
+        )
         if length > total / 2:
             return
         step = min(step * PACE, -(-total // ROWS))

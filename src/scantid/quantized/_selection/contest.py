@@ -63,7 +63,12 @@ class Contest:
     team: Team
     reach: int = 0
     inflation: float = 1.0
+    needs_all_rows: bool = False
     standings: dict[Model, Standing] = field(default_factory=dict)
+
+    def restart(self, **changes: Any) -> None:
+        """Forget the standings, which some changed fields would outdate."""
+        vars(self).update(changes, standings={})
 
     def design(self, model: Model, common: bool = False) -> Design:
         """That of a model: on all the rows that it can use, or on the `common` ones."""
@@ -116,8 +121,6 @@ class Contest:
     @property
     def _is_long(self) -> bool:
         return len(self.readings) - self.reach > 3 * RUNS * RUN and not self.needs_all_rows
-
-    needs_all_rows: bool = False
 
     def _objective(self, model: Model, poles: Sequence[Array], whole: bool) -> Objective:
         likelihood = self.pass_of(model, poles, self.link, common=True)

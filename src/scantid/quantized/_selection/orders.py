@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from scantid._terms.lattice import MOST_ZEROS
 
+TIE = 0.3  # of BIC
+
 
 class Orders(NamedTuple):
     """Without poles, the term is `lags`."""
@@ -24,16 +26,31 @@ class Orders(NamedTuple):
         """The last lag."""
         return self.delay + self.taps - 1
 
-    def neighbours(self, stride: int, delays: range) -> Iterator["Orders"]:
-        """Those with a tap more or fewer at either end, or with a delay up to `stride` away."""
-        steps = [(-1, 0), (-1, 1), (0, -1), (0, 1), (1, 0), (1, -1)]
-        steps += [
-            (0, sign * 3**k) for k in range(1, int(math.log(stride, 3)) + 1) for sign in (-1, 1)
-        ]
-        for more, later in steps:
+    def neighbours(self, stride: int, delays: range, finest: int = 1) -> Iterator["Orders"]:
+        """Those with a delay from `stride` down to `finest` away, or a tap more at either end."""
+        powers = range(int(math.log(stride, 3)), int(math.log(finest, 3)) - 1, -1)
+        steps = [(-1, 0), (-1, 1)] + [(0, sign * 3**k) for k in powers for sign in (-1, 1)]
+        for more, later in [*steps, (1, 0), (1, -1)]:
             taps, delay = self.taps + more, self.delay + later
             if delay in delays and 1 <= taps <= (MOST_ZEROS + 1 if self.poles else math.inf):
                 yield Orders(self.poles, taps, delay)
+
+    def simpler(self) -> Iterator["Orders"]:
+        """Those with fewer poles, but some."""
+        for poles, taps in (2, 2), (1, 1), (1, 0):
+            if self.poles > poles and self.taps > taps:
+                yield Orders(self.poles - poles, self.taps - taps, self.delay)
+
+    def richer(self, stride: int, delays: range) -> Iterator["Orders"]:
+        """Those with more. A fast pole may take the place of some delay."""
+        for poles, taps, earlier in (
+            (1, 0, 0),
+            (1, 0, min(stride // 4, self.delay // 2)),
+            (1, 1, 0),
+            (2, 2, 0),
+        ):
+            if self.delay - earlier in delays and self.taps + taps <= MOST_ZEROS + 1:
+                yield Orders(self.poles + poles, self.taps + taps, self.delay - earlier)
 
 
 def descend(
@@ -46,7 +63,7 @@ def descend(
     while improved:
         improved = False
         for other in around(best):
-            if (lower := cost(other, best)) < lowest:
+            if (lower := cost(other, best)) < lowest - TIE:
                 best, lowest, improved = other, lower, True
                 break
     return best

@@ -13,6 +13,7 @@ from scantid._terms.poles import angles_for, fewer, quickest, spaced_poles, with
 from scantid.quantized._selection.orders import Orders, descend
 from scantid.quantized._solve.poles import resonances, trials
 from scantid.quantized._solve.regression import Regression, Trial
+from scantid.quantized._solve.straighten import straightened
 
 MOST_TAPS, MOST_EARLIER = 512, 256  # of a finite response, and of its lags before its peak
 FINITE_ENTRIES, ROWS_PER_TAP = 12, 8
@@ -30,48 +31,61 @@ class Entry(NamedTuple):
 class Shortlist:
     """Every `Entry` that the search met, by its orders; and the best `trial` with poles."""
 
-    def __init__(self, u: Floats, targets: Floats, delays: range, most_poles: int) -> None:
-        self._raw = self._fitter = Regression(u, targets)
-        self._delays, self._price, self._trials = delays, math.log(len(u)), dict[Orders, Trial]()
-        self._autocorrelation = np.fft.irfft(np.abs(self._raw.spectrum) ** 2)
-        self.entries, self.trial = self._finite(), None
-        for trial in self._by_order(min(most_poles, len(u) // (4 * ROWS_PER_TAP))):
+    def __init__(
+        self, u: Floats, targets: Floats, trust: Floats, delays: range, most_poles: int
+    ) -> None:
+        self.raw = self._fitter = Regression(u, targets)
+        self._delays, self._price, self._trials = (
+            delays,
+            math.log(max(trust.sum(), 8)),
+            dict[Orders, Trial](),
+        )
+        for trial in self._by_order(min(most_poles, int(trust.sum()) // (4 * ROWS_PER_TAP)), trust):
             start = Orders(poles := len(trial.lattice.angles), poles, trial.delay)
-            self._trials[start] = self._fitter.refined(self._fitter.at(trial.lattice, trial.delay))
+            self._trials.setdefault(
+                start, self._fitter.refined(self._fitter.at(trial.lattice, trial.delay))
+            )
             if (
                 self._bic(start, start)
                 < min(self._bic(each, each) for each in self._trials) + HOPELESS
             ):
                 descend(self._bic, self._around, start)
-        if self._trials:
-            best = self._trials[min(self._trials, key=lambda each: self._bic(each, each))]
-            self.trial = self._raw.refined(self._raw.at(best.lattice, best.delay))
-            shift = 2 * (best.gain - self.trial.gain)  # to the scale of the finite responses
-            for orders, trial in self._trials.items():
-                self.entries[orders] = Entry(self._bic(orders, orders) + shift, trial.lattice.poles)
-        self.best = min(self.entries, key=lambda each: self.entries[each].bic)
+        plants = {
+            orders: Entry(self._bic(orders, orders), each.lattice.poles)
+            for orders, each in self._trials.items()
+        }
+        self.entries = dict(sorted((plants | self._finite()).items(), key=lambda each: each[1].bic))
+        self.best = next(iter(self.entries))
+        self.trial = next(
+            (self.raw.at(*self._trials[each][:2]) for each in self.entries if each.poles), None
+        )
 
     def output(self) -> Floats:
         """What the best makes of the input."""
-        raw, (poles, taps, delay) = self._raw, self.best
+        raw, (poles, taps, delay) = self.raw, self.best
         if poles and self.trial:
             return raw.output(self.trial)
-        response = factor(self._toeplitz(taps)).solve(raw.correlation[delay : delay + taps])
+        response = factor(_toeplitz(raw, taps)).solve(raw.correlation[delay : delay + taps])
         return np.convolve(np.pad(raw.u, (delay, 0)), response)[: raw.rows]
 
-    def _by_order(self, most: int) -> list[Trial]:
-        """Raise the order while that pays. Returns the best's plant, and those to either side."""
-        winners, leader, delays = list[Trial](), 0, self._delays
+    def _by_order(self, most: int, trust: Floats) -> list[Trial]:
+        """Raise the order while that pays. Returns the best's plant, the next, and all lower."""
+        winners, leader = list[Trial](), 0
         for poles in range(1, most + 1):
             winners.append(
-                new := trials(self._fitter, poles, poles, delays, self._grown(winners))[0]
+                new := trials(self._fitter, poles, poles, self._delays, self._grown(winners))[0]
             )
             if not leader or new.gain > winners[leader - 1].gain + (poles - leader) * self._price:
-                self._fitter, leader = self._raw.straightened(new), poles
+                self._fitter, leader = straightened(self.raw, self._on_raw(new), trust), poles
                 winners[-1] = self._fitter.refined(self._fitter.at(new.lattice, new.delay))
             elif poles >= leader + SPARE_ORDERS:
                 break
-        return [winners[k - 1] for k in (leader, leader - 1, leader + 1) if 0 < k <= len(winners)]
+        return winners[leader - 1 : leader + 1] + winners[: max(leader - 1, 0)][::-1]
+
+    def _on_raw(self, trial: Trial) -> Trial:
+        """With the initial state that suits the raw targets' rows."""
+        states = self.raw.at(trial.lattice, trial.delay).factors[trial.lattice.taps :]
+        return trial._replace(factors=np.append(trial.factors[: trial.lattice.taps], states))
 
     def _grown(self, winners: list[Trial]) -> list[Array]:
         """Poles for the next order: the last winner's and a real one, or a ringing pair more."""
@@ -96,29 +110,26 @@ class Shortlist:
         return orders.size * self._price - 2 * self._trials[orders].gain
 
     def _around(self, orders: Orders) -> Iterator[Orders]:
-        poles, taps, delay = orders
-        for less, fewer_taps in (2, 2), (1, 1), (1, 0):
-            if poles > less and taps > fewer_taps:
-                yield Orders(poles - less, taps - fewer_taps, delay)
+        yield from orders.simpler()
         yield from orders.neighbours(quickest(self._trials[orders].lattice.poles), self._delays)
-
-    def _toeplitz(self, taps: int) -> Floats:
-        lags = np.arange(taps)
-        return self._autocorrelation[np.abs(lags - lags[:, None])]
 
     def _finite(self) -> dict[Orders, Entry]:
         """Every length from every delay has the same Gram matrix, bar the record's ends."""
-        raw, (first, stop) = self._raw, (self._delays.start, self._delays.stop)
-        longest = min(max(raw.rows // ROWS_PER_TAP, 1), MOST_TAPS)
-        peak = first + int(np.abs(raw.correlation[first:stop]).argmax())
+        fitter, first, stop = self._fitter, self._delays.start, self._delays.stop
+        longest = min(max(int(math.exp(self._price)) // ROWS_PER_TAP, 1), MOST_TAPS)
+        peak = first + int(np.abs(fitter.correlation[first:stop]).argmax())
         starts = np.arange(max(peak - MOST_EARLIER, first), min(peak + MOST_EARLIER // 8, stop))
-        white = factor(self._toeplitz(longest)).whiten(
-            raw.correlation[starts[:, None] + np.arange(longest)]
-        )
-        shares = (white**2).cumsum(1) / (raw.targets @ raw.targets + 1e-200)
-        bics = self._price * np.arange(1, longest + 1) - 2 * raw.gain(shares)
+        sums = fitter.correlation.take(starts[:, None] + np.arange(longest), mode="clip")
+        explained = (factor(_toeplitz(fitter, longest)).whiten(sums) ** 2).cumsum(1)
+        gains = fitter.gain(explained / (fitter.targets @ fitter.targets + 1e-200))
+        bics = self._price * np.arange(1, longest + 1) - 2 * gains
         lowest = np.argpartition(bics.ravel(), min(FINITE_ENTRIES, bics.size - 1))[:FINITE_ENTRIES]
         return {
             Orders(0, int(last) + 1, int(starts[row])): Entry(float(bics[row, last]), np.empty(0))
             for row, last in zip(*np.unravel_index(lowest, bics.shape), strict=True)
         }
+
+
+def _toeplitz(fitter: Regression, taps: int) -> Floats:
+    lags = np.arange(taps)
+    return np.fft.irfft(np.abs(fitter.spectrum) ** 2)[np.abs(lags - lags[:, None])]

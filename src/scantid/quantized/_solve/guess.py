@@ -17,8 +17,10 @@ from scantid.quantized._passes.pilot import Pilot, pilots
 from scantid.quantized._passes.record import SensorRecord, checked_rows
 from scantid.quantized._solve.poles import rough_trial, trials
 from scantid.quantized._solve.regression import Regression, Trial
+from scantid.quantized._solve.straighten import straightened
 
 MOST_RIVALS = 3
+SWINGS = 40
 CLEAR = 200.0  # a gain that leaves no doubt of the time scale
 
 
@@ -47,7 +49,8 @@ def guess_for(design: Design, readings: Any, weights: Any, link: Link, team: Tea
     for pilot in pilots(inputs, rest[0], rest[1], link, team):
         rivals = _rivals(design, pilot)
         found += [(rivals[0][0].gain, *as_guess(design, pilot, chosen)) for chosen in rivals]
-        if all(is_settled(trial, pilot) for trial in rivals[0]):
+        pairs = zip(pilot.inputs, rivals[0], strict=True)
+        if all(is_settled(Regression(u, pilot.targets), trial) for u, trial in pairs):
             break
     found.sort(key=lambda each: -each[0])
     angles = [each for _, each, _ in found]
@@ -61,9 +64,11 @@ def guess_for(design: Design, readings: Any, weights: Any, link: Link, team: Tea
     return Guess(angles, found[0][2])
 
 
-def is_settled(trial: Trial, pilot: Pilot, clear: float = CLEAR) -> bool:
-    """Whether a coarser pilot could add nothing."""
-    return trial.gain > clear and 40 * trial.lattice.time_constant < len(pilot.targets)
+def is_settled(raw: Regression, trial: Trial, clear: float = CLEAR) -> bool:
+    """Whether a coarser pilot could add nothing: this one saw the output swing many times."""
+    above = (output := raw.output(trial)[::4]) > output.mean()
+    swings = np.count_nonzero(above[1:] != above[:-1])
+    return trial.gain > clear and min(swings, raw.rows / trial.lattice.time_constant) > SWINGS
 
 
 def as_guess(design: Design, pilot: Pilot, chosen: list[Trial]) -> tuple[Floats, Floats]:
@@ -87,7 +92,7 @@ def _rivals(design: Design, pilot: Pilot) -> list[list[Trial]]:
         ranked = []
         for k, plant in enumerate(design.plants):
             raw = Regression(pilot.inputs[k], pilot.targets - outputs.sum(0) + outputs[k])
-            fitter = raw.straightened(rough_trial(raw, plant.poles, plant.taps))
+            fitter = straightened(raw, rough_trial(raw, plant.poles, plant.taps), pilot.trust)
             ranked.append(
                 [raw.at(each.lattice, 0) for each in trials(fitter, plant.poles, plant.taps)]
             )

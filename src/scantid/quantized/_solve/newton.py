@@ -233,7 +233,7 @@ def trust_region(
         if trial := line_search(objective, now, evaluate, tries=1):
             return trial
         reach = max(turn / 4, 1e-4)
-    return line_search(objective, now, evaluate)
+    return line_search(objective, now, evaluate, tries=4 * DAMPINGS)
 
 
 def has_stalled(now: Proposal, escaped: bool) -> bool:

@@ -20,10 +20,6 @@ from scantid._terms.poles import angles_for
 
 FAR_ROUNDS, ROUNDS = 4, 10
 SETTLED = 1.0  # of log-likelihood
-LEVELS = 64  # of the output, at which the sensor's curve is measured
-STEEPNESSES, MIDDLES = np.geomspace(0.15, 8, 18), np.linspace(-3, 3, 61)  # that it may have
-FLATTEST = 0.02  # its least slope, over its steepest
-NEARBY = 64  # samples by which a delay may grow, and keep its rows
 
 
 class Trial(NamedTuple):
@@ -36,24 +32,10 @@ class Trial(NamedTuple):
 
 
 class Regression:
-    """That of some `targets` on `u`, from the row `first` on or from a plant's delay if later.
+    """That of some `targets` on `u`, from the row `first` on or from a plant's delay if later."""
 
-    Any `weights` have a mean of 1. They come with `even` targets, which have the same fit on
-    average without them.
-    """
-
-    def __init__(
-        self,
-        u: Floats,
-        targets: Floats,
-        first: int = 0,
-        weights: Floats | None = None,
-        even: Floats | None = None,
-    ) -> None:
+    def __init__(self, u: Floats, targets: Floats, first: int = 0) -> None:
         self.u, self.targets, self.rows, self._first = u, targets, len(u), first
-        self._weights = np.ones(len(u)) if weights is None else weights
-        self._later = self._weights[::-1].cumsum()[::-1] + 1e-200
-        self.plain: Regression = self if even is None else Regression(u, even, first)
         self._length = 1 << (self.rows * 3 // 2).bit_length()
 
     def gain(self, share: Floats | float) -> Floats:
@@ -69,14 +51,11 @@ class Regression:
         """That of the targets with the input; or of what a trial leaves of them."""
         if beside is None:
             return self._cross
-        return (
-            np.fft.rfft(self.plain.targets - self.output(beside), self._length)
-            * self.spectrum.conj()
-        )
+        return np.fft.rfft(self.targets - self.output(beside), self._length) * self.spectrum.conj()
 
     @cached_property
     def _cross(self) -> Array:
-        return np.fft.rfft(self.plain.targets, self._length) * self.spectrum.conj()
+        return np.fft.rfft(self.targets, self._length) * self.spectrum.conj()
 
     @cached_property
     def correlation(self) -> Floats:
@@ -98,11 +77,10 @@ class Regression:
         """The best plant in some rounds of Steiglitz and McBride, which move far but are biased."""
         trials = []
         for _ in range(rounds):
-            trial, poles, _ = self.plain._step(lattice, delay, None)
+            trial, poles, _ = self._step(lattice, delay, None)
             trials.append(trial)
             lattice = self._lattice(poles, lattice.taps)
-        best = max(trials, key=lambda each: each.gain)
-        return best if self.plain is self else self.at(best.lattice, delay)
+        return max(trials, key=lambda each: each.gain)
 
     def at(self, lattice: Lattice, delay: int) -> Trial:
         """The fit at these poles."""
@@ -134,59 +112,11 @@ class Regression:
         make, or without them that of the targets.
         """
         first, n = max(self._first, delay), len(lattice.angles)
-        u, weights = self.u[first - delay : self.rows - delay], self._weights[first:]
-        gram = lattice.regression(u, self.targets[first:], weights, factors)
-        gram = gram[:-1, :-1] - gram[-1, :-1, None] * (gram[-1, :-1] / self._later[first])
+        u = self.u[first - delay : self.rows - delay]
+        gram = lattice.regression(u, self.targets[first:], factors)
+        gram = gram[:-1, :-1] - gram[-1, :-1, None] * (gram[-1, :-1] / max(gram[-1, -1], 1))
         half = factor(gram[:-1, :-1]).whitener()
         white = gram[-1, :-1] @ half
         gain, hope = self.gain((white**2).cumsum()[[-n - 1, -1]] / (gram[-1, -1] + 1e-200)).tolist()
         poles = eigenvalues(lattice.transition + lattice.entry[:, None] * (half[-n:] @ white))
         return Trial(lattice, delay, gain, half[:-n, :-n] @ white[:-n]), poles, hope - gain
-
-    def straightened(self, trial: Trial) -> "Regression":
-        """That of a scoring step from a fitted output, as in a generalised linear model.
-
-        A sensor's distortion is coloured, and so would attract poles. Its curve is taken as a tanh.
-        The rows suit delays near the trial's.
-        """
-        output, seen = self.output(trial), slice(trial.delay, None)
-        if not (spread := output[seen].std()):
-            return self
-        standard = (output - output[seen].mean()) / spread
-        steepness, middle = _best_tanh(standard[seen], self.targets[seen])
-        curve = np.tanh(steepness * (standard - middle))
-        base, height = _line(curve[seen], self.targets[seen])
-        if not height > 0:
-            return self
-        residuals, rises = self.targets - base - height * curve, np.maximum(1 - curve**2, FLATTEST)
-        residuals[: trial.delay] = 0
-        floor, excess = _line(rises[seen], residuals[seen] ** 2)
-        variance = residuals @ residuals / self.rows + 1e-200
-        weights = rises**2 / np.maximum(floor + excess * rises, variance / 5)
-        weights /= weights.mean()
-        steps = residuals / rises * (spread / steepness / height)
-        even, first = (
-            output + weights * steps,
-            trial.delay + min(trial.delay, NEARBY, self.rows // 8),
-        )
-        other = Regression(self.u, output + steps, first, weights, even - even.mean())
-        other.spectrum = self.spectrum
-        return other
-
-
-def _line(x: Floats, y: Floats) -> tuple[float, float]:
-    """The intercept and the slope of least squares."""
-    mean, centred = x.mean(), x - x.mean()
-    slope = centred @ y / (centred @ centred + 1e-200)
-    return float(y.mean() - slope * mean), float(slope)
-
-
-def _best_tanh(x: Floats, y: Floats) -> tuple[float, float]:
-    """The steepness and the middle that fit best, for an x of unit variance."""
-    bins = np.rint(x * (LEVELS / 8) + LEVELS / 2).clip(0, LEVELS).astype(np.intp)
-    counts = np.bincount(bins)
-    levels, sums = np.bincount(bins, x) / np.maximum(counts, 1), np.bincount(bins, y - y.mean())
-    curves = np.tanh(STEEPNESSES[:, None, None] * (levels - MIDDLES[:, None]))
-    energies = curves**2 @ counts - (curves @ counts) ** 2 / len(x)
-    row, column = divmod(int(((curves @ sums) ** 2 / (energies + 1e-6)).argmax()), len(MIDDLES))
-    return STEEPNESSES[row], MIDDLES[column]

@@ -1,0 +1,188 @@
+"""Least squares proposes, the likelihood compares, and the checks have the last word."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+from scantid._arrays import Array
+from scantid._terms.poles import quickest, resized
+from scantid._terms.trend import MOST_PIECES
+from scantid.quantized._checks.examine import Examined, examine
+from scantid.quantized._result import Candidate
+from scantid.quantized._selection.contest import Contest, Model, Standing
+from scantid.quantized._selection.orders import Orders, descend
+from scantid.quantized._selection.proposals import ladder, proposals
+from scantid.quantized._solve.problem import Problem
+
+Ranking = list[tuple[Model, Standing]]
+
+MOST_RANKED, MOST_EXAMINED, PLAUSIBLE = 5, 3, 12.0  # the last in BIC
+MOST_TRIED = 40  # models in one search by the likelihood
+MENDABLE = {"tail", "lead", "poles", "convergence"}  # by other orders
+COLOURED = 1.5  # a change of the inflation that calls for a new contest
+ROWS_PER_PIECE = 50
+
+
+class Chooser:
+    """The search over the models of a `contest`."""
+
+    def __init__(self, contest: Contest, delays: range, most_poles: int) -> None:
+        self._contest, self._delays, self._most_poles = contest, delays, most_poles
+        self._stated, self._examined = contest.link, dict[Model, Examined | ValueError]()
+        if contest.link.threshold is not None and "offset" in contest.link.held:
+            contest.link = contest.link.freed(["offset"])
+        self._looped = next(iter(contest.inputs.values())).feedback
+        self._proposals = (
+            [ladder(delays, most_poles)] * len(contest.inputs)
+            if self._looped
+            else proposals(contest, delays, most_poles)
+        )
+        self._step = max(each.step for own in self._proposals for each in own)
+        contest.reach = max(
+            each.orders.reach + 2 * (each.step - 1) for own in self._proposals for each in own
+        )
+        contest.needs_all_rows = self._step > 1
+
+    def choice(self) -> tuple[Examined, tuple[Candidate, ...]]:
+        """The examined winner, and the candidates."""
+        ranking = self._ranking(0)
+        if self._may_drift(*ranking[0]) and (model := self._with_trend(*ranking[0])).pieces:
+            ranking = self._ranking(model.pieces)
+        if self._learns_sensor(*ranking[0]):
+            ranking = self._ranking(ranking[0][0].pieces)
+        if self._is_mendable(chosen := self._preferred(ranking)):
+            chosen = self._preferred(ranking := self._polished(ranking[0][0]))
+        if isinstance(found := self._examined[chosen], ValueError):
+            raise found
+        level = dict(ranking)[chosen].bic
+        return found, tuple(
+            Candidate(
+                tuple(self._contest.design(model).structure.values()),
+                standing.bic - level,
+                self._failed(model),
+            )
+            for model, standing in sorted(ranking, key=lambda each: each[0] != chosen)
+            if standing.bic < math.inf
+        )
+
+    def _ranking(self, pieces: int) -> Ranking:
+        """Each input's proposals in turn. If least squares misjudged them, the search goes on."""
+        contest, firsts = self._contest, [own[0] for own in self._proposals]
+        best = proposed = Model(tuple(each.orders for each in firsts), pieces)
+        first = contest.bic(best, tuple(each.poles for each in firsts))
+        for k, own in enumerate(self._proposals):
+            poles, base = contest.standings[best].poles, best
+            for orders, guess, _ in own:
+                model = base.with_orders(k, orders)
+                if (
+                    contest.bic(model, (*poles[:k], guess, *poles[k + 1 :]))
+                    < contest.standings[best].bic
+                ):
+                    best = model
+        misjudged = best != proposed and contest.standings[best].bic < first - PLAUSIBLE
+        return (
+            self._polished(best)
+            if misjudged or self._looped or self._step > 1
+            else contest.ranking(MOST_RANKED)
+        )
+
+    def _polished(self, model: Model) -> Ranking:
+        """The ranking after a search round a model, by the likelihood itself."""
+        for k in range(len(model.orders)):
+            model = self._descended(model, k)
+        return self._contest.ranking(MOST_RANKED)
+
+    def _descended(self, start: Model, k: int) -> Model:
+        contest = self._contest
+        most = len(contest.standings) + MOST_TRIED
+
+        def poles_of(orders: Orders) -> tuple[Array, ...]:
+            return contest.standings[start.with_orders(k, orders)].poles
+
+        def bic(orders: Orders, near: Orders) -> float:
+            poles = poles_of(near)
+            own = resized(poles[k], orders.poles)
+            return contest.bic(start.with_orders(k, orders), (*poles[:k], own, *poles[k + 1 :]))
+
+        def around(orders: Orders) -> Iterator[Orders]:
+            stride = min(quickest(poles_of(orders)[k]), orders.delay + 3)
+            nearby = orders.neighbours(stride, self._delays, self._step)
+            for other in [*orders.simpler(), *nearby, *orders.richer(stride, self._delays)]:
+                if (
+                    other.poles <= self._most_poles
+                    and other.reach <= contest.reach
+                    and len(contest.standings) < most
+                ):
+                    yield other
+
+        return start.with_orders(k, descend(bic, around, start.orders[k]))
+
+    def _with_trend(self, model: Model, standing: Standing) -> Model:
+        """Double the pieces until that has twice failed to help."""
+        contest, best, pieces = self._contest, model, 1
+        contest.restart(needs_all_rows=True)
+        contest.bic(model, standing.poles)
+        while pieces <= min(
+            MOST_PIECES, len(contest.readings) // ROWS_PER_PIECE, 4 * best.pieces + 16
+        ):
+            if (
+                contest.bic(other := model._replace(pieces=pieces), standing.poles)
+                < contest.standings[best].bic
+            ):
+                best = other
+            pieces *= 2
+        return best
+
+    def _learns_sensor(self, model: Model, standing: Standing) -> bool:
+        """Take over any hysteresis and colour that a model's fit shows, and say if there were any."""
+        if not isinstance(examined := self._examine(model, standing), Examined):
+            return False
+        found, contest = examined.found, self._contest
+        link, inflation = (
+            found.objective.coordinates.link,
+            found.inflation(found.objective.likelihood.record.design.driven),
+        )
+        link = replace(link, noise_scale=found.at_bound.get("noise_scale", link.noise_scale))
+        if inflation < COLOURED and link.has_band == contest.link.has_band and not found.at_bound:
+            return False
+        contest.restart(link=link, inflation=inflation)
+        return True
+
+    def _examine(self, model: Model, standing: Standing) -> Examined | ValueError:
+        if model not in self._examined:
+            try:
+                likelihood = self._contest.pass_of(model, standing.poles, self._stated)
+                self._examined[model] = examine(Problem(likelihood, self._stated))
+            except ValueError as refusal:
+                self._examined[model] = refusal
+        return self._examined[model]
+
+    def _preferred(self, ranking: Ranking) -> Model:
+        """The first whose checks find no fault with its orders, if it fits about as well."""
+        fitted = []
+        for model, standing in ranking[:MOST_EXAMINED]:
+            if fitted and standing.bic > ranking[0][1].bic + PLAUSIBLE:
+                break
+            if isinstance(self._examine(model, standing), Examined):
+                if not self._is_mendable(model):
+                    return model
+                fitted.append(model)
+        return fitted[0] if fitted else ranking[0][0]
+
+    def _may_drift(self, model: Model, standing: Standing) -> bool:
+        """Whether that check fails or could not run, or a doubtful pole may stand in for a drift."""
+        if not isinstance(self._examine(model, standing), Examined):
+            return True
+        slowest = max(max(abs(each), default=0) for each in standing.poles)
+        is_slow = (1 - slowest) * len(self._contest.readings) < 100
+        return bool({"drift", *["poles"] * bool(is_slow)}.intersection(self._failed(model)))
+
+    def _is_mendable(self, model: Model) -> bool:
+        """Whether it fails a check that other orders might pass. Wild samples spoil them all."""
+        failed = self._failed(model)
+        return bool(MENDABLE.intersection(failed)) and "outliers" not in failed
+
+    def _failed(self, model: Model) -> tuple[str, ...]:
+        examined = self._examined.get(model)
+        diagnostics = examined.diagnostics if isinstance(examined, Examined) else []
+        return tuple(each.name for each in diagnostics if each.finding.fails)

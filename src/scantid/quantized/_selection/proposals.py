@@ -1,0 +1,83 @@
+"""The orders that enter the contest, for each input."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from scantid._arrays import Array
+from scantid._terms.poles import at_pace, spaced_poles
+from scantid.quantized._passes.pilot import Pilot, pilots
+from scantid.quantized._selection.contest import Contest
+from scantid.quantized._selection.orders import Orders
+from scantid.quantized._selection.shortlist import Shortlist
+from scantid.quantized._solve.guess import is_settled
+
+MOST_DELAY = 8192  # steps of a pilot
+MOST_LOOP_DELAY = 256
+MARGIN, CLOSE_ENTRIES = 12.0, 3  # of BIC, within which so many orders enter
+FAR, FAR_SHARE = 40.0, 0.25  # the lag in BIC, and of the gain, within which a simpler kind enters
+LUCK = 6.0  # of BIC, beside the price of a delay: what an input must gain to count at all
+
+
+class Proposal(NamedTuple):
+    """Orders for one input, with poles to start from. The delay is known to within `step`."""
+
+    orders: Orders
+    poles: Array
+    step: int = 1
+
+
+def proposals(contest: Contest, delays: range, most_poles: int) -> list[list[Proposal]]:
+    """Those of least squares, the likeliest first. Coarser pilots follow while a plant is slow."""
+    signals = [term.signals[0] for term in contest.inputs.values()]
+    found: list[list[Proposal]] = [[] for _ in signals]
+    for pilot in pilots(signals, contest.readings, contest.weights, contest.link, contest.team):
+        lists = _shortlists(pilot, delays[-1], most_poles)
+        is_slow = [
+            bool(each.trial and each.best.poles and not is_settled(each.raw, each.trial, 0))
+            for each in lists
+        ]
+        for k, shortlist in enumerate(lists):
+            ours = _entrants(shortlist, pilot.step)
+            found[k] = ours + found[k][:2] if ours else found[k]
+        if any(found) and not any(is_slow):
+            break
+    return [own or [Proposal(Orders(0, 1, delays.start), np.empty(0))] for own in found]
+
+
+def ladder(delays: range, most_poles: int) -> list[Proposal]:
+    """For a closed loop, where least squares sees the controller: one pole at many dead times."""
+    doubling = [2**k for k in range(min(delays[-1], MOST_LOOP_DELAY).bit_length())]
+    poles = [Proposal(Orders(1, 1, delay), spaced_poles(1, 5 + 3 * delay)) for delay in doubling]
+    return poles * bool(most_poles) + [Proposal(Orders(0, 3, 1), np.empty(0))]
+
+
+def _shortlists(pilot: Pilot, longest: int, most_poles: int) -> list[Shortlist]:
+    """Each input's, for what the others leave."""
+    delays = range(min(longest // pilot.step, MOST_DELAY, len(pilot.targets) // 2) + 1)
+    outputs, lists = np.zeros_like(pilot.inputs), list[Shortlist]()
+    for _ in range(1 + (len(outputs) > 1)):
+        lists = []
+        for k, u in enumerate(pilot.inputs):
+            targets = pilot.targets - outputs.sum(0) + outputs[k]
+            lists.append(Shortlist(u, targets, pilot.trust, delays, most_poles))
+            outputs[k] = lists[k].output() if len(outputs) > 1 else 0
+    return lists
+
+
+def _entrants(shortlist: Shortlist, step: int) -> list[Proposal]:
+    """The best few, and the best with each number of poles. A coarse pilot shows only poles."""
+    entries = [each for each in shortlist.entries.items() if step == 1 or each[0].poles]
+    if not entries or entries[0][1].bic > -LUCK - 2 * math.log(1 + entries[0][0].delay):
+        return []
+    (best, (lowest, _)), kinds, found = entries[0], set[int](), []
+    for rank, (orders, (bic, poles)) in enumerate(entries):
+        reach = max(FAR, -FAR_SHARE * lowest) if 0 < orders.poles < best.poles else FAR
+        is_close = rank < 2 or (rank < CLOSE_ENTRIES and bic < lowest + MARGIN)
+        if is_close or (orders.poles not in kinds and bic < lowest + reach):
+            found.append(
+                Proposal(orders._replace(delay=orders.delay * step), at_pace(poles, step), step)
+            )
+        kinds.add(orders.poles)
+    return found
