@@ -11,7 +11,7 @@ INLINE void respond(double *out, const double *table, ptrdiff_t width, double *s
             inputs[k] = splat(u[t + k]);
         for (ptrdiff_t i = 0; i < order; i++) {
             const double *row = table + i * width * ST_PAD;
-            vec sums[2] = {splat(1e-100), {0}}; /* a decay must not reach the slow denormals */
+            vec sums[2] = {{0}, {0}};
             UNROLLED for (int k = 0; k < LANES; k++)
                 sums[k % 2] += inputs[k] * load(row + k * ST_PAD);
             vec sum = sums[0] + sums[1];
@@ -20,8 +20,10 @@ INLINE void respond(double *out, const double *table, ptrdiff_t width, double *s
             store(out + i * ST_TILE + t, sum);
         }
     }
-    for (ptrdiff_t i = 0; i < order; i++)
-        state[i] = out[i * ST_TILE + n - 1];
+    for (ptrdiff_t i = 0; i < order; i++) { /* a decay must not linger among the slow denormals */
+        double x = out[i * ST_TILE + n - 1];
+        state[i] = -1e-140 < x && x < 1e-140 ? 0 : x;
+    }
 }
 
 void KERNEL(respond)(double *restrict out, const double *restrict table, ptrdiff_t width,

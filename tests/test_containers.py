@@ -112,8 +112,7 @@ def test_imaginary_parts_survive_in_any_series(dtype):
     x = MATRIX @ [1, 1j]
     series = pd.Series(x, dtype=dtype)
     assert_allclose(cumulants.estimate(series, 3, 2).values, cumulants.estimate(x, 3, 2).values)
-    with pytest.raises((TypeError, ValueError), match="complex"):
-        lags(series, 2)
+    assert_allclose(np.asarray(lags(series, 1))[:, 0], x)
 
 
 @pytest.mark.parametrize("zone", [None, "UTC", "Asia/Tokyo"])

@@ -64,7 +64,7 @@ def test_the_signal_is_not_copied():
         (lambda: lags([1, 2], 1, delay=2**70), ValueError, "delay is .*; the limit is"),
         (lambda: lags([1, 2], 1, feedback="yes"), TypeError, "feedback must be True or False"),
         (lambda: lags([1, 2], 1, initial="rest"), ValueError, "'unknown' or 'zero'"),
-        (lambda: lags([1j, 2], 1), TypeError, "real numbers"),
+        (lambda: lags(["a", "b"], 1), TypeError, "must hold numbers"),
         (lambda: lags(np.ones((2, 2, 2)), 1), ValueError, "must have shape"),
         (lambda: lags([1, 2], 2) @ [1], ValueError, "theta needs 2 entries"),
         (lambda: np.asarray(lags([1, 2], 2), copy=False), ValueError, "without being built"),

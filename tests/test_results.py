@@ -95,7 +95,7 @@ def test_files_of_format_1_open_and_work(name):
         chances = [each.predict_proba(lags(U, 2), **given) for each in (old, result(name))]
         assert_allclose(*chances, atol=0.2)
         assert (old.trusted, old.checks, old.sensor.offset) == (None, {}, 0)
-        assert "not checked" in old.summary() and len(old.plot().axes) == 3
+        assert "not checked" in old.summary() and len(old.plot().axes) == 5
     elif name == "continuous":
         assert_allclose(old.channel.weights, [1, 0.3], atol=0.03)
     elif name == "equalized":
@@ -151,7 +151,7 @@ def closed_figures():
 def test_every_result_draws_data_in_each_panel(name):
     figure = result(name).plot()
     figure.draw_without_rendering()
-    panels = {qz.Fit: 5, blind.ChannelFit: 3, blind.Equalized: 2}[type(result(name))]
+    panels = {qz.Fit: 7, blind.ChannelFit: 3, blind.Equalized: 2}[type(result(name))]
     assert [axes.has_data() for axes in figure.axes] == [True] * panels
 
 
@@ -179,7 +179,7 @@ def test_a_name_in_a_picture_stays_text(rng):
         inputs, inputs @ np.ones(4) > rng.normal(size=500), qz.Comparator("above", flips=0.0)
     ).plot()
     figure.draw_without_rendering()
-    for axes in (figure.axes[0], figure.axes[3]):
+    for axes in (figure.axes[0], figure.axes[5]):
         assert [text.get_text() for text in axes.get_legend().get_texts()] == names
 
 

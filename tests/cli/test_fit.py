@@ -179,3 +179,50 @@ def test_automatic_taps_follow_a_long_response(tmp_path, capsys, rng):
     np.savez(tmp_path / "a.npz", u=u, bit=bits)
     assert main(["fit", str(tmp_path / "a.npz"), *f"{BOTH} --taps auto --json".split()]) == 0
     assert len(json.loads(capsys.readouterr().out)["theta"]) == 70
+
+
+def plant_log(tmp_path, drift=0.0):
+    rng = np.random.default_rng(0)
+    u, sensor = rng.standard_normal(20_000), qz.Comparator("above", 0.5, 1.0, 0.02)
+    terms = {"u": scantid.rational(u, 1, delay=9), "drift": scantid.trend(1)}
+    np.savez(
+        tmp_path / "log.npz", heat=u, hot=qz.simulate(terms, [0.6, -0.9, drift], sensor, rng=1)
+    )
+    return f"fit {tmp_path}/log.npz --input heat --output hot --one-means above --noise-scale 1"
+
+
+@pytest.mark.parametrize(
+    ("drift", "words"),
+    [(0, ""), (1, ""), (0, "--poles 1 --delay 9"), (1, "--poles 1 --zeros 0 --delay 9 --trend 1")],
+)
+def test_a_plant_is_chosen_or_stated(tmp_path, capsys, drift, words):
+    outputs = f"--rate 10 --save {tmp_path}/fit.json --plot {tmp_path}/fit.svg"
+    assert main(f"{plant_log(tmp_path, drift)} {words} {outputs}".split()) == 0
+    printed, fit = capsys.readouterr().out, scantid.load(tmp_path / "fit.json")
+    assert (
+        "rational(heat, poles=1, zeros=0, delay=9)" in printed and "dead time of 0.9 s" in printed
+    )
+    assert ("drift" in fit.terms) == bool(drift) and ("Runners-up" in printed) == (not words)
+    assert abs(fit.response("heat").gain - 6) < 4 * fit.response().gain_stderr
+    assert "Hz" in (tmp_path / "fit.svg").read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("--zeros 1", "--zeros goes with --poles"),
+        ("--delay 3", "Without --taps or --poles"),
+        ("--poles 33", "--poles is 33; the limit is 32"),
+        ("--taps 3 --trend 999", "--trend is 999"),
+        ("--poles 1 --rate 0", "--rate must be positive"),
+    ],
+)
+def test_options_that_make_no_model_are_named(tmp_path, capsys, words, message):
+    assert main(f"{plant_log(tmp_path)} {words}".split()) == 2
+    assert message in capsys.readouterr().err
+
+
+def test_the_tuned_priors_have_options(tmp_path, capsys):
+    for words, zeros in ("--sparse", True), ("--ridge auto", False):
+        main(f"{plant_log(tmp_path)} --taps 80 {words} --json".split())
+        assert (0 in json.loads(capsys.readouterr().out)["theta"]) == zeros

@@ -185,7 +185,7 @@ def test_the_picture_shows_an_echo_and_a_drift(rng):
         fit = case.fit()
     figure = fit.plot()
     across, along = (
-        [each for each in axes.lines if len(each.get_xdata()) > 2] for axes in figure.axes[3:]
+        [each for each in axes.lines if len(each.get_xdata()) > 2] for axes in figure.axes[5:]
     )
     x, y = across[0].get_data()
     assert x[np.argmax(y)] == 24

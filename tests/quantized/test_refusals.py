@@ -76,8 +76,8 @@ TYPES = {
     "sensor must be a Comparator or a Quantizer": lambda: fit(sensor="above"),
     "within must be a Box or a Ball": lambda: fit(within=(-1, 1)),
     "prior must be Ridge": lambda: fit(prior=qz.SmoothDecay),
-    "regressors must hold real numbers": lambda: fit(MATRIX * 1j),
-    "readings must hold real numbers": lambda: fit(readings=["on"] * 300),
+    "Complex regressors go with complex readings": lambda: fit(MATRIX * 1j),
+    "readings must hold numbers": lambda: fit(readings=["on"] * 300),
 }
 
 

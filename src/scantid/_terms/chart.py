@@ -21,6 +21,7 @@ from scantid._terms.lattice import Lattice
 
 NEVER = -(1 << 61)  # the row of a pulse that is not needed
 LINK = 3
+RISE, LEVEL = np.array([[-1, 1], [0.5, 0.5]])  # of a straight piece, from the values at its ends
 
 
 class Plant(NamedTuple):
@@ -60,6 +61,13 @@ class Ramp(NamedTuple):
     knots: Integers
     values: Floats
 
+    def piece(self, k: int) -> tuple[range, Floats, Floats]:
+        """The parameters that shape it; and the slopes in those of its rise and of its mean."""
+        if k:
+            return range(k - 1, k + 1), RISE, LEVEL
+        low, high = self.values[:2]
+        return range(len(low)), high - low, (high + low) / 2
+
 
 @dataclass(eq=False)
 class Chart:
@@ -82,6 +90,18 @@ class Chart:
         self.segments = [(each[inside] // 2).tolist() for each in segments]
         self.pieces = (np.searchsorted(knots, starts[inside], "right") - 1).tolist()
         self.made = sum(each.taps + 2 * each.poles for each in self.plants) + bool(self.ramp)
+
+    def among(self, stretch: int, rail: int, last: Integers) -> Integers:
+        """The linear parameters behind the made columns of a stretch, and then some `last`."""
+        places: list[int] = []
+        for plant, segments in zip(self.plants, self.segments, strict=True):
+            first = plant.states[segments[stretch]]
+            places += range(plant.weights.start, plant.weights.stop)
+            places += range(first, first + plant.poles * (first >= 0))
+        if ramp := self.ramp:
+            first = ramp.first + rail * (len(ramp.knots) - 1)
+            places += [first + each for each in ramp.piece(self.pieces[stretch])[0]]
+        return np.array([*places, *last.tolist()])
 
     def cut(self, runs: Integers) -> Iterator[tuple[int, Integers]]:
         """Each stretch that some ascending runs meet, with their parts in it."""
@@ -135,6 +155,7 @@ class Tangent:
         self._plain = np.concatenate([chart.lagged, np.arange(chart.size, stop)])
         self._last = np.arange(stop, points.shape[1])
         self.count, self.size = len(points), len(self._plain) + chart.made + len(self._last)
+        self._angles = np.arange(chart.size - sum(each.poles for each in chart.plants), chart.size)
         self._frames: dict[tuple[int, int], Frame] = {}
 
     def visit(
@@ -170,35 +191,32 @@ class Tangent:
     def _frame(self, stretch: int, rail: int) -> Frame:
         """The kernel's point is linear in all parameters but the angles."""
         chart, point = self.chart, self._points[0]
-        rows = chart.made + len(self._last)
-        blocks, bends, places, turned, row = [], [], [], [], 0
-        for plant, segments, lattice in zip(
-            chart.plants, chart.segments, self.lattices, strict=True
-        ):
-            m, n, first = plant.taps, plant.poles, int(plant.states[segments[stretch]])
-            states = np.arange(first, first + n * (first >= 0))
-            block = np.zeros((rows, m + len(states)))
-            block[row : row + m, :m] = lattice.mixing.T
-            block[row + m : row + m + len(states), m:] = np.eye(len(states))
-            blocks.append(block)
-            places += [np.arange(plant.weights.start, plant.weights.stop), states]
+        segments = [each[stretch] for each in chart.segments]
+        places, among = self._plain, chart.among(stretch, rail, self._last)
+        slopes = np.zeros((chart.made + len(self._last), len(among) + len(self._angles)))
+        row = column = 0
+        turn = len(among)
+        for plant, segment, lattice in zip(chart.plants, segments, self.lattices, strict=True):
+            m, n, first = plant.taps, plant.poles, plant.states[segment]
+            count = n * (first >= 0)
+            slopes[row : row + m, column : column + m] = lattice.mixing.T
+            slopes[range(row + m, row + m + count), range(column + m, column + m + count)] = 1
             if self._with_slopes:
-                (driven, ringing, echoed), bend = lattice.slopes, np.zeros((rows, n))
-                bend[row : row + m] = (point[plant.weights] @ driven).T
-                bend[row + m : row + m + n] = (point[states] @ ringing[:, : len(states)]).T
-                bend[row + m + n : row + m + 2 * n] = echoed.T
-                bends.append(bend)
-                turned.append(np.arange(plant.angles.start, plant.angles.stop))
-            row += m + 2 * n
-        if ramp := chart.ramp:
-            low, high = ramp.values[chart.pieces[stretch] :][:2]
-            (used,) = np.logical_or(low, high).nonzero()
-            block = np.zeros((rows, len(used)))
-            block[row], block[-LINK] = (high - low)[used], (high + low)[used] / 2
-            blocks.append(block)
-            places.append(ramp.first + rail * len(low) + used)
-        linear = np.hstack([*blocks, np.eye(rows, len(self._last), -chart.made)])
-        among = np.concatenate([*places, self._last])
-        points = np.hstack([self._points[:, self._plain], self._points[:, among] @ linear.T])
-        every = np.concatenate([self._plain, among, *turned])
-        return Frame(np.ascontiguousarray(points), every, np.hstack([linear, *bends]))
+                (driven, ringing, echoed), bend = lattice.slopes, slopes[row:, turn : turn + n]
+                bend[:m] = (point[plant.weights] @ driven).T
+                bend[m : m + n] = (point[first : first + count] @ ringing[:, :count]).T
+                bend[m + n : m + 2 * n] = echoed.T
+            row, column, turn = row + m + 2 * n, column + m + count, turn + n
+        if chart.ramp:
+            _, rise, level = chart.ramp.piece(chart.pieces[stretch])
+            slopes[row, column : column + len(rise)], slopes[-LINK, column : column + len(rise)] = (
+                rise,
+                level,
+            )
+            column += len(rise)
+        slopes.ravel()[chart.made * slopes.shape[1] + column :: slopes.shape[1] + 1] = 1
+        made = self._points[:, among] @ slopes[:, : len(among)].T
+        points = np.concatenate(
+            [self._points[:, places], made], axis=1, out=np.empty((self.count, self.size))
+        )
+        return Frame(points, np.concatenate([places, among, self._angles]), slopes)

@@ -109,9 +109,9 @@ class Design:
                 self.wiring.delays.extend([term.delay] * count)
                 self.wiring.guards.extend([1 if term.poles else term.guard] * count)
         self.rows, self.inputs = len(self.signals[0]), len(self.wiring.taps)
-        first, *others = terms.values()
-        self.usable, self.reach, self.lead = first.usable, first.reach, first.lead
-        self.index, self.has_lags, self.feedback = first.index, first.has_lags, first.feedback
+        lead, *others = terms.values()
+        self.usable, self.reach, self.lead = lead.usable, lead.reach, lead.lead
+        self.index, self.has_lags, self.feedback = lead.index, lead.has_lags, lead.feedback
         for other in others:
             self._admit(other)
         if others:
@@ -149,10 +149,11 @@ class Design:
             for k, signal in enumerate(vectors(term.signals) if term.poles else []):
                 restarts, runs, rests = segments_of(signal, term, self._at_rest)
                 firsts = np.where(rests, -1, states + term.poles * ((~rests).cumsum() - 1))
-                states += term.poles * np.count_nonzero(~rests)
+                states += term.poles * int(np.count_nonzero(~rests))
                 if states - self.taps > MOST_STATES:
                     raise ValueError(
-                        f"The input of {name!r} has {len(runs) - 1:,} gaps or more, and each leaves "
+                        f"The input of {name!r} has {len(runs) - 1:,} gaps or more, and each "
+                        "leaves "
                         f"{term.poles} states unknown; the limit is {MOST_STATES:,} states. Fill "
                         "short gaps in the input, and keep NaN between experiments."
                     )
@@ -237,12 +238,12 @@ class Design:
         if self.is_plain:
             return parameters
         if self.is_complex:
-            return parameters[self.entries[0]] + 1j * parameters[self.entries[1]]
+            return np.asarray(parameters[self.entries[0]] + 1j * parameters[self.entries[1]])
         theta = parameters.copy()
         for plant in self.plants:
             both = _places([plant.weights, plant.angles])
             theta[both] = plant.lattice(parameters).coefficients(parameters[plant.weights])
-        return theta[self.entries[0]]
+        return np.asarray(theta[self.entries[0]])
 
     def theta_changes(self, parameters: Floats, changes: Floats) -> Array:
         """How theta moves, for a small change of the parameters in each column."""
@@ -253,7 +254,7 @@ class Design:
             both = _places([plant.weights, plant.angles])
             slopes = plant.lattice(parameters).coefficient_slopes(parameters[plant.weights])
             changes[both] = slopes @ changes[both]
-        return changes[self.entries[0]]
+        return np.asarray(changes[self.entries[0]])
 
     def parameters(self, theta: Any, name: str = "theta") -> Floats:
         """Those of a user's theta, with initial states of 0."""

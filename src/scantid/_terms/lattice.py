@@ -149,7 +149,7 @@ class Lattice:
     def weights(self, numerator: Floats) -> Floats:
         """Those that give these coefficients of B."""
         states = self._stepped.states[0, : self.taps, : self.taps].real
-        return np.linalg.solve(self.mixing.T, np.linalg.solve(states.T, numerator))
+        return np.asarray(np.linalg.solve(self.mixing.T, np.linalg.solve(states.T, numerator)))
 
 
 def angles_of(denominator: Floats) -> Floats | None:

@@ -31,10 +31,10 @@ def evaluate(
     """
     centres, chart, wiring = np.zeros(design.inputs), design.chart, design.wiring
     point = np.append(parameters, np.zeros(LINK))[None]
-    tangent = chart and Tangent(chart, point, centres, slopes=False)
+    tangent = Tangent(chart, point, centres, slopes=False) if chart else None
 
     def on_block(rails: list[Columns], block: Integers) -> None:
-        (first, stop), maker = block[0].tolist(), tangent and tangent.maker()
+        (first, stop), maker = block[0].tolist(), tangent.maker() if tangent else None
         for start in range(first, stop, PIECE):
             rows = slice(start, min(start + PIECE, stop))
             values = np.empty(rows.stop - start) if out is None else out[rows]

@@ -9,7 +9,7 @@ from scantid._terms.lattice import angles_of
 def spaced_poles(count: int, scale: float) -> Floats:
     """Real poles whose time constants fall from `scale` by a factor of up to 3 apiece."""
     ratio = min(3 ** (count - 1), 10 * scale) ** (1 / max(count - 1, 1))
-    return np.exp(-(ratio ** np.arange(count)) / scale)
+    return np.asarray(np.exp(-(ratio ** np.arange(count)) / scale))
 
 
 def resized(poles: Array, count: int) -> Array:

@@ -1,7 +1,7 @@
 """A plant with poles and zeros: the output is B(q) / A(q) times the delayed input."""
 
 import dataclasses
-from typing import Literal
+from typing import Any, Literal
 
 from numpy.typing import ArrayLike
 
@@ -60,7 +60,8 @@ def rational(
     delay : int
         The dead time, in samples.
     initial : {"unknown", "zero"}
-        Whether a fit estimates the plant's state at the start, or takes it as at rest with no input.
+        Whether a fit estimates the plant's state at the start, or takes it as at rest with no
+        input.
     feedback : bool
         As for `lags`.
 
@@ -75,7 +76,8 @@ def rational(
 
     References
     ----------
-    L. Ljung, "System Identification: Theory for the User", 2nd edition, 1999: the output-error model.
+    L. Ljung, "System Identification: Theory for the User", 2nd edition, 1999: the output-error
+    model.
 
     Examples
     --------
@@ -93,5 +95,8 @@ def rational(
 
 def with_poles(term: Term, poles: int, **changes: int) -> Term:
     """The term on the same signals with so many poles, or none, and perhaps other taps or delay."""
-    fields = {each.name: getattr(term, each.name) for each in dataclasses.fields(term)}
-    return (Rational if poles else Lags)(**fields | changes | {"poles": poles})
+    fields: dict[str, Any] = {
+        each.name: getattr(term, each.name) for each in dataclasses.fields(term)
+    }
+    fields.update(changes, poles=poles)
+    return (Rational if poles else Lags)(**fields)

@@ -179,7 +179,8 @@ def _solver(options: argparse.Namespace) -> dict[str, Any]:
         solver or picked(options, "delay", "trend", "max_taps")
     ):
         raise ValueError(
-            "Without --taps or --poles, the delay, the order and any trend are chosen, and there is "
+            "Without --taps or --poles, the delay, the order and any trend are chosen, and there "
+            "is "
             "no prior, bound or solver option. Give one of those two, or drop the others."
         )
     return solver

@@ -16,7 +16,7 @@ from scantid._terms.term import Term, numbered
 from scantid._terms.trend import Trend
 from scantid.quantized._model.coordinates import Coordinates
 from scantid.quantized._model.links import Link
-from scantid.quantized._model.plants import Guess
+from scantid.quantized._model.plants import PoleGuess
 from scantid.quantized._passes.likelihood import LikelihoodPass
 from scantid.quantized._passes.record import SensorRecord
 from scantid.quantized._solve.newton import newton
@@ -99,7 +99,7 @@ def _check_columns(form: Structure, term: Term, where: str, name: str) -> None:
 def mean_loglik(design: Design, theta: Array, readings: Any, link: Link, team: Team) -> float:
     """That of a row, for a stated link. Only the initial states are fitted."""
     z = design.parameters(theta)
-    guess = Guess([z[design.taps :]], np.ones(design.taps)) if design.plants else None
+    guess = PoleGuess([z[design.taps :]], np.ones(design.taps)) if design.plants else None
     record = SensorRecord(design, readings, link, None, guess=guess)
     likelihood = LikelihoodPass(record, team)
     coordinates = Coordinates(link, record.scales, plain_taps=True)

@@ -86,7 +86,7 @@ def _parts(name: str, values: Array, errors: Floats) -> list[tuple[str, Floats, 
 
 def _in_time(impulse: Axes, step: Axes, responses: dict[str, Response], dt: float) -> None:
     """A long dead time is not drawn."""
-    names, count = [], sum(1 + np.iscomplexobj(each._taps) for each in responses.values())
+    names, count = list[str](), sum(1 + np.iscomplexobj(each._taps) for each in responses.values())
     for label, response in responses.items():
         length, prompt = min(response._duration, MOST_SHOWN), replace(response, delay=0)
         taps = length if len(response.poles) else len(response._taps)
@@ -106,7 +106,7 @@ def _in_time(impulse: Axes, step: Axes, responses: dict[str, Response], dt: floa
         legend(impulse, names)
 
 
-def _with_band(axes: Axes, x: Floats, y: Floats, half: Floats) -> None:
+def _with_band(axes: Axes, x: Array, y: Floats, half: Floats) -> None:
     (line,) = axes.plot(x, y, linewidth=1.2)
     if np.isfinite(half).all():
         band(axes, line, y - half, y + half)

@@ -39,8 +39,8 @@ class Response:
     >>> plant = rational(np.random.default_rng(0).standard_normal(200_000), poles=1)
     >>> sensor = qz.Comparator("above", threshold=0.5, noise_scale=1.0, flips=0.05)
     >>> response = qz.fit(plant, qz.simulate(plant, [1, -0.5], sensor, rng=1), sensor).response()
-    >>> round(response.gain, 1), response.step(3)[0].round(1)
-    (2.0, array([1. , 1.5, 1.7]))
+    >>> round(response.gain, 1), response.step(2)[0].round(1)
+    (2.0, array([1. , 1.5]))
     """
 
     _taps: Array

@@ -39,8 +39,8 @@ def simulate(
     Returns
     -------
     ndarray, shape (N,)
-        Unsigned integers or, if some rows are not finite, floats with NaN in those rows. For complex
-        regressors or taps, I + jQ.
+        Unsigned integers or, if some rows are not finite, floats with NaN in those rows. For
+        complex regressors or taps, I + jQ.
 
     See Also
     --------

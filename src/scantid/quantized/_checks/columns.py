@@ -65,12 +65,19 @@ class Tail(LagTest):
         (_, term, *_), which, lags = self.needed()
         taps = max(lags, default=2 * term.taps) + 1
         if self.peak.start > 2 * term.taps and self.evidence.probed.deviation < self.finding.size:
-            return f"The response starts late: make {option('delay')}{which} {term.delay + self.peak.start}."
+            return (
+                f"The response starts late: make {option('delay')}{which} "
+                f"{term.delay + self.peak.start}."
+            )
         chooser = option("select_model")
         if term.poles:
-            return f"Try more poles or zeros{which}, or another {option('delay')}; or let {chooser} choose."
+            return (
+                f"Try more poles or zeros{which}, or another {option('delay')}; or let {chooser} "
+                "choose."
+            )
         return (
-            f"The response goes on: use about {taps} taps{which}, with {option('prior=SmoothDecay()')} if "
+            f"The response goes on: use about {taps} taps{which}, with "
+            f"{option('prior=SmoothDecay()')} if "
             f"the record is short; or use {option('rational')}, or {chooser}."
         )
 
@@ -84,7 +91,8 @@ class Lead(LagTest):
         part, which, lags = self.needed()
         return (
             f"If an input{which} responds to the readings or holds earlier ones, state "
-            f"{option('feedback=True')}; otherwise make {option('delay')} {part.term.delay + min(lags, default=-1)}."
+            f"{option('feedback=True')}; otherwise make {option('delay')} "
+            f"{part.term.delay + min(lags, default=-1)}."
         )
 
 

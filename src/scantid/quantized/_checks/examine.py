@@ -38,8 +38,11 @@ class Examined(NamedTuple):
         return [each.check() for each in sorted(self.diagnostics, key=Diagnostic.rank)]
 
 
-def examine(problem: Problem) -> Examined:
-    """Free what is unstated where the record calls for it, and check the rest."""
+def examine(problem: Problem, models: int = 1) -> Examined:
+    """Free what is unstated where the record calls for it, and check the rest.
+
+    The problem may be the best of so many `models`.
+    """
     found = (solved := widened(problem)).found
     convergence = Convergence(found, problem.by_em)
     if not found.ascent.converged:
@@ -72,7 +75,7 @@ def examine(problem: Problem) -> Examined:
     tests += [Curve(evidence), SensorTest(evidence, solved), *_of_plants(solved)]
     if problem.priors or problem.within is not None:
         tests.append(PriorTest(evidence))
-    tests += [Signal(found), Information(found), Outliers(found, evidence.probed.wild > 0)]
+    tests += [Signal(found, models), Information(found), Outliers(found, evidence.probed.wild > 0)]
     return Examined(found, tests, latch and latch.shift, **pictures)
 
 

@@ -26,7 +26,7 @@ ROUNDED = 1e-3  # of an angle, by the rounding of the coefficients
 
 
 class Poles(Diagnostic):
-    """Standard errors mean nothing if a pole cancels a zero, or if the slowest might be far slower."""
+    """Errors mean nothing if a pole cancels a zero, or if the slowest might be far slower."""
 
     name = "poles"
 
@@ -51,11 +51,20 @@ class Poles(Diagnostic):
                 np.linalg.norm(root, axis=1).max() > FIRM
                 and (loss := self._loss_without_pair(plant)) is not None
             ):
-                self._flaw = f"A pole of {name} cancels a zero: without one of each, the log-likelihood falls by only {loss:.2g}."
+                self._flaw = (
+                    f"A pole of {name} cancels a zero: without one of each, the log-likelihood "
+                    f"falls by only {loss:.2g}."
+                )
                 self._advice = f"Use fewer poles and zeros, or let {option('select_model')} choose."
             elif _may_be_far_slower(lattice, root, len(self._design)):
-                self._flaw = f"The slowest time constant of {name}, about {lattice.time_constant:.3g} samples, might be far longer, and with it the gain."
-                self._advice = "Record for longer, or with a slower input; or use fewer poles. For an integrator, fit the input's running sum."
+                self._flaw = (
+                    f"The slowest time constant of {name}, about {lattice.time_constant:.3g} "
+                    "samples, might be far longer, and with it the gain."
+                )
+                self._advice = (
+                    "Record for longer, or with a slower input; or use fewer poles. For an "
+                    "integrator, fit the input's running sum."
+                )
             elif _is_rounded_away(lattice):
                 self._flaw = (
                     f"The poles of {name} are too slow for a polynomial's coefficients to hold."

@@ -17,8 +17,8 @@ class Signal(Diagnostic):
 
     name = "signal"
 
-    def __init__(self, found: Maximum) -> None:
-        self._chance = signal_chance(found, SIGNAL_LEVEL)
+    def __init__(self, found: Maximum, models: int) -> None:
+        self._chance = min(signal_chance(found, SIGNAL_LEVEL, models), 1)
         self.finding = Finding() if self._chance < SIGNAL_LEVEL else LACKING
 
     def statement(self) -> str:

@@ -1,23 +1,25 @@
 """Free the flips' symmetry and the offset, if they are unstated and the record calls for it."""
 
 from contextlib import suppress
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from scantid._errors import option
-from scantid._linalg import factor
+from scantid._linalg import definite, factor
 from scantid.quantized._checks.significance import freedom_of, whitened
-from scantid.quantized._model.layout import Kernel
+from scantid.quantized._model.coordinates import Coordinates
+from scantid.quantized._model.layout import Index, Kernel
 from scantid.quantized._passes.scores import group_tests
 from scantid.quantized._solve.estimates import estimates_of
 from scantid.quantized._solve.maximum import Maximum
+from scantid.quantized._solve.objective import Objective
 from scantid.quantized._solve.problem import Problem
+from scantid.quantized._solve.search import POLE_ROWS, search
 
 # Standard errors: of a score that calls for a trial, and of what a trial must gain.
 PULLS, SURELY, LIKELY = 3.3, 3.9, 2.5
-FAR_OFF = 5.0
+FAR_OFF = 6.0  # standard errors of an offset, from which there is no need to try without it
 SMALL_RATE = 0.01
 PLACES = {"offset": Kernel.INTERCEPT, "flips": -1}  # the kernel's parameter that each frees
 
@@ -57,11 +59,22 @@ def widened(problem: Problem) -> Widened:
 def _is_far_off(problem: Problem) -> bool:
     """Whether a plant's offset is plain to see. Held at 0, it would send the poles far astray."""
     likelihood = problem.likelihood
-    if likelihood.record.design.plants:
-        with suppress(ValueError):
-            found = replace(problem.freed(["offset"]), rough=True, tol=1e-3, start=None).solve()
-            estimates = estimates_of(found, found.cov)
-            return bool(abs(estimates.values["offset"]) > FAR_OFF * estimates.errors["offset"])
+    if not likelihood.record.design.plants:
+        return False
+    coordinates = Coordinates(problem.link.freed(["offset"]), likelihood.record.scales)
+    with suppress(ValueError):
+        ascent = search(
+            Objective(likelihood.subsample(POLE_ROWS) or likelihood, coordinates),
+            1e-2,
+            20,
+            rough=True,
+        )
+        if ascent.converged and ascent.curvature is not None:
+            slopes = coordinates.slopes(ascent.z)[Index.LOCATION]
+            variance = slopes @ definite(ascent.curvature).solve(slopes)
+            return bool(
+                coordinates.parameters(ascent.z)[Index.LOCATION] ** 2 > FAR_OFF**2 * variance
+            )
     return False
 
 

@@ -39,7 +39,7 @@ class Kernel:
 
 
 class Unknowns:
-    """Places in z: the taps, then b, k and s if they are unknown, the angles, and the flip rates."""
+    """Places in z: the taps, those of b, k and s that are unknown, the angles and the rates."""
 
     def __init__(
         self, taps: int, band: bool, location: bool, precision: bool, angles: int, rates: int
@@ -57,7 +57,7 @@ class Unknowns:
 
 
 class Scales(NamedTuple):
-    """Of the kernel's columns: `taps` linear ones, the `angles`, then any per-sample threshold and side.
+    """Of the kernel's columns: `taps` linear ones, the `angles`, then any threshold and side.
 
     The kernels subtract `centres`, so that huge offsets do no harm. `spreads` are robust standard
     deviations, 0 for a column that is mostly constant.

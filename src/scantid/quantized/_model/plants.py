@@ -11,7 +11,7 @@ ANGLE_SCALE = 8.0  # an angle of 5 is a time constant of 10,000 samples
 STATE_SCALE = 3.0  # of a free response's peak, in noise scales
 
 
-class Guess(NamedTuple):
+class PoleGuess(NamedTuple):
     """Sets of `angles` to start from, the likeliest first; and for that, each column's spread."""
 
     angles: list[Floats]

@@ -51,7 +51,8 @@ class LikelihoodPass:
         self._may_be_single = self._single = record.fits_floats and self._columns >= SINGLE_COLUMNS
         self.weight = float(self.count * design.rails)
         """That of the readings which the last pass could use."""
-        self.hessian_is_cheap = self.cost(Order.HESSIAN) < 1.8 * self.cost(Order.SCORE)
+        worth = 3.2 if chart else 1.8  # a subsample shows the curvature of a trend's pieces poorly
+        self.hessian_is_cheap = self.cost(Order.HESSIAN) < worth * self.cost(Order.SCORE)
         self.hessian_is_dear = self._columns >= 48 and self.count * self._columns**2 > 1e8
 
     def cost(self, order: Order, extra: int = 0) -> float:
@@ -150,7 +151,11 @@ class LikelihoodPass:
         batching = {"single": single, "batch": batch, "origin": first}
         sums = shape.unpack(self._add(link, shape, v[None], **batching, **options)[0], batch, first)
         if sums.matrix is not None and self._may_be_single:
-            self._single = Cholesky(sums.matrix[Kernel.INDEX, Kernel.INDEX]).pivot > SINGLE_PIVOT
+            judged = sums.matrix[Kernel.INDEX, Kernel.INDEX]
+            if chart := self.record.design.chart:  # the kernel never sees a trend's own columns
+                seen = np.r_[chart.lagged, chart.size : len(judged)]
+                judged = judged[seen[:, None], seen]
+            self._single = Cholesky(judged).pivot > SINGLE_PIVOT
             if single and not self._single:
                 return self._sums(link, order, v, batch, **options)
         self.weight = sums.weight

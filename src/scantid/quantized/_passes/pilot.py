@@ -1,4 +1,4 @@
-"""Short copies of a record, at its own pace or averaged over many rows, from which to guess poles."""
+"""Short copies of a record, at its own pace or averaged, from which to guess poles."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from scantid._arrays import Array, Floats, Integers
 from scantid._engine import Record, Rows, Team, one_run, probe, spread
 from scantid.quantized._model.links import Link
 
-ROWS, PACE = 1 << 15, 8  # of a pilot, and from the step of one to the next
+ROWS, PACE = 21_000, 8  # of a pilot, and from the step of one to the next
 PLACES, GLIMPSE = 16, 256  # where to look for a lively part of the record, and at how many rows
 
 

@@ -107,8 +107,10 @@ def probe_pass(
     rows = Rows(whole.record, whole.team, runs)
 
     point = np.concatenate([v[Kernel.COLUMNS], np.zeros(layout.width), v[Kernel.LINK]])
-    tangent = chart and Tangent(
-        chart, point[None], record.centres, slopes=True, further=layout.width
+    tangent = (
+        Tangent(chart, point[None], record.centres, slopes=True, further=layout.width)
+        if chart
+        else None
     )
     batch = batch_length(int(rows.count * max(duty, len(point) / MOST_COLUMNS)), 0)
     (low, high), has_lags, passed = (
@@ -234,7 +236,7 @@ def _strongest(
         if term.poles:
             taps = [_impulse_response(next(plants), v, past) for _ in inputs]
         else:
-            taps = v[places].reshape(len(inputs), -1)
+            taps = list(v[places].reshape(len(inputs), -1))
         strengths = sizes
         if design.inputs > MOST_INPUTS:
             strengths = sizes * [math.hypot(*each.tolist()) + 1e-200 for each in taps]

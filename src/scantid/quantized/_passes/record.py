@@ -15,7 +15,7 @@ from scantid._terms.design import Design, Wiring, rail_of
 from scantid._terms.term import vectors
 from scantid.quantized._model.layout import Kernel, Scales
 from scantid.quantized._model.links import Link
-from scantid.quantized._model.plants import Guess, WeakPrior
+from scantid.quantized._model.plants import PoleGuess, WeakPrior
 
 MOST_MOVES = 1000
 LONG = 20_000  # rows, from which more samples cost nothing
@@ -39,7 +39,7 @@ class SensorRecord:
         weights: Any,
         *,
         exact: bool = False,
-        guess: Guess | None = None,
+        guess: PoleGuess | None = None,
     ) -> None:
         self.design, self._levels, self.guess = design, link.levels, guess
         self.readings, self.weights = checked_rows(design, readings, weights)
@@ -73,7 +73,8 @@ class SensorRecord:
             spreads[self._sources],
             slice(design.taps, design.size),
         )
-        self.prior, self.memory = None, 0
+        self.prior: WeakPrior | None = None
+        self.memory = 0
         if design.chart:
             self._scale_made_columns()
         optional = [self.weights, link.flips]

@@ -9,17 +9,18 @@ from scantid._terms.poles import quickest, resized
 from scantid._terms.trend import MOST_PIECES
 from scantid.quantized._checks.examine import Examined, examine
 from scantid.quantized._result import Candidate
-from scantid.quantized._selection.contest import Contest, Model, Standing
+from scantid.quantized._selection.contest import Contest, Recipe, Standing
 from scantid.quantized._selection.orders import Orders, descend
 from scantid.quantized._selection.proposals import ladder, proposals
 from scantid.quantized._solve.problem import Problem
 
-Ranking = list[tuple[Model, Standing]]
+Ranking = list[tuple[Recipe, Standing]]
 
 MOST_RANKED, MOST_EXAMINED, PLAUSIBLE = 5, 3, 12.0  # the last in BIC
 MOST_TRIED = 40  # models in one search by the likelihood
 MENDABLE = {"tail", "lead", "poles", "convergence"}  # by other orders
 COLOURED = 1.5  # a change of the inflation that calls for a new contest
+SHAPES = 3  # roughly those that a search tries independently at each delay
 ROWS_PER_PIECE = 50
 
 
@@ -28,7 +29,7 @@ class Chooser:
 
     def __init__(self, contest: Contest, delays: range, most_poles: int) -> None:
         self._contest, self._delays, self._most_poles = contest, delays, most_poles
-        self._stated, self._examined = contest.link, dict[Model, Examined | ValueError]()
+        self._stated, self._examined = contest.link, dict[Recipe, Examined | ValueError]()
         if contest.link.threshold is not None and "offset" in contest.link.held:
             contest.link = contest.link.freed(["offset"])
         self._looped = next(iter(contest.inputs.values())).feedback
@@ -68,7 +69,7 @@ class Chooser:
     def _ranking(self, pieces: int) -> Ranking:
         """Each input's proposals in turn. If least squares misjudged them, the search goes on."""
         contest, firsts = self._contest, [own[0] for own in self._proposals]
-        best = proposed = Model(tuple(each.orders for each in firsts), pieces)
+        best = proposed = Recipe(tuple(each.orders for each in firsts), pieces)
         first = contest.bic(best, tuple(each.poles for each in firsts))
         for k, own in enumerate(self._proposals):
             poles, base = contest.standings[best].poles, best
@@ -86,13 +87,13 @@ class Chooser:
             else contest.ranking(MOST_RANKED)
         )
 
-    def _polished(self, model: Model) -> Ranking:
+    def _polished(self, model: Recipe) -> Ranking:
         """The ranking after a search round a model, by the likelihood itself."""
         for k in range(len(model.orders)):
             model = self._descended(model, k)
         return self._contest.ranking(MOST_RANKED)
 
-    def _descended(self, start: Model, k: int) -> Model:
+    def _descended(self, start: Recipe, k: int) -> Recipe:
         contest = self._contest
         most = len(contest.standings) + MOST_TRIED
 
@@ -117,7 +118,7 @@ class Chooser:
 
         return start.with_orders(k, descend(bic, around, start.orders[k]))
 
-    def _with_trend(self, model: Model, standing: Standing) -> Model:
+    def _with_trend(self, model: Recipe, standing: Standing) -> Recipe:
         """Double the pieces until that has twice failed to help."""
         contest, best, pieces = self._contest, model, 1
         contest.restart(needs_all_rows=True)
@@ -133,8 +134,8 @@ class Chooser:
             pieces *= 2
         return best
 
-    def _learns_sensor(self, model: Model, standing: Standing) -> bool:
-        """Take over any hysteresis and colour that a model's fit shows, and say if there were any."""
+    def _learns_sensor(self, model: Recipe, standing: Standing) -> bool:
+        """Take over any hysteresis and colour that a fit shows, and say if it shows any."""
         if not isinstance(examined := self._examine(model, standing), Examined):
             return False
         found, contest = examined.found, self._contest
@@ -148,18 +149,19 @@ class Chooser:
         contest.restart(link=link, inflation=inflation)
         return True
 
-    def _examine(self, model: Model, standing: Standing) -> Examined | ValueError:
+    def _examine(self, model: Recipe, standing: Standing) -> Examined | ValueError:
         if model not in self._examined:
             try:
+                models = len(self._delays) * SHAPES * len(model.orders)
                 likelihood = self._contest.pass_of(model, standing.poles, self._stated)
-                self._examined[model] = examine(Problem(likelihood, self._stated))
+                self._examined[model] = examine(Problem(likelihood, self._stated), models)
             except ValueError as refusal:
                 self._examined[model] = refusal
         return self._examined[model]
 
-    def _preferred(self, ranking: Ranking) -> Model:
+    def _preferred(self, ranking: Ranking) -> Recipe:
         """The first whose checks find no fault with its orders, if it fits about as well."""
-        fitted = []
+        fitted = list[Recipe]()
         for model, standing in ranking[:MOST_EXAMINED]:
             if fitted and standing.bic > ranking[0][1].bic + PLAUSIBLE:
                 break
@@ -169,20 +171,20 @@ class Chooser:
                 fitted.append(model)
         return fitted[0] if fitted else ranking[0][0]
 
-    def _may_drift(self, model: Model, standing: Standing) -> bool:
-        """Whether that check fails or could not run, or a doubtful pole may stand in for a drift."""
+    def _may_drift(self, model: Recipe, standing: Standing) -> bool:
+        """Whether that check fails or could not run, or a doubtful pole may stand for one."""
         if not isinstance(self._examine(model, standing), Examined):
             return True
         slowest = max(max(abs(each), default=0) for each in standing.poles)
         is_slow = (1 - slowest) * len(self._contest.readings) < 100
         return bool({"drift", *["poles"] * bool(is_slow)}.intersection(self._failed(model)))
 
-    def _is_mendable(self, model: Model) -> bool:
+    def _is_mendable(self, model: Recipe) -> bool:
         """Whether it fails a check that other orders might pass. Wild samples spoil them all."""
         failed = self._failed(model)
         return bool(MENDABLE.intersection(failed)) and "outliers" not in failed
 
-    def _failed(self, model: Model) -> tuple[str, ...]:
+    def _failed(self, model: Recipe) -> tuple[str, ...]:
         examined = self._examined.get(model)
         diagnostics = examined.diagnostics if isinstance(examined, Examined) else []
         return tuple(each.name for each in diagnostics if each.finding.fails)

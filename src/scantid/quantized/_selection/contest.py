@@ -17,7 +17,7 @@ from scantid._terms.term import Term
 from scantid._terms.trend import Trend
 from scantid.quantized._model.coordinates import Coordinates
 from scantid.quantized._model.links import Link
-from scantid.quantized._model.plants import Guess
+from scantid.quantized._model.plants import PoleGuess
 from scantid.quantized._passes.likelihood import LikelihoodPass
 from scantid.quantized._passes.record import SensorRecord
 from scantid.quantized._selection.orders import Orders
@@ -30,13 +30,13 @@ TOL, STEPS = 1e-2, 15
 TREND = "drift"
 
 
-class Model(NamedTuple):
+class Recipe(NamedTuple):
     """The orders of each input, and the pieces of any trend."""
 
     orders: tuple[Orders, ...]
     pieces: int = 0
 
-    def with_orders(self, which: int, orders: Orders) -> "Model":
+    def with_orders(self, which: int, orders: Orders) -> "Recipe":
         """The same but for one input."""
         return self._replace(orders=(*self.orders[:which], orders, *self.orders[which + 1 :]))
 
@@ -64,13 +64,13 @@ class Contest:
     reach: int = 0
     inflation: float = 1.0
     needs_all_rows: bool = False
-    standings: dict[Model, Standing] = field(default_factory=dict)
+    standings: dict[Recipe, Standing] = field(default_factory=dict)
 
     def restart(self, **changes: Any) -> None:
         """Forget the standings, which some changed fields would outdate."""
         vars(self).update(changes, standings={})
 
-    def design(self, model: Model, common: bool = False) -> Design:
+    def design(self, model: Recipe, common: bool = False) -> Design:
         """That of a model: on all the rows that it can use, or on the `common` ones."""
         terms: dict[str, Term | Trend] = {}
         for (name, term), (poles, taps, delay) in zip(
@@ -83,17 +83,17 @@ class Contest:
         return Design(terms if len(terms) > 1 else next(iter(terms.values())))
 
     def pass_of(
-        self, model: Model, poles: Sequence[Array], link: Link, common: bool = False
+        self, model: Recipe, poles: Sequence[Array], link: Link, common: bool = False
     ) -> LikelihoodPass:
         """That of a model, from these poles of each input."""
         design = self.design(model, common)
         angles = [angles_for(each) for each in poles if len(each)]
-        guess = Guess([np.concatenate(angles)], np.zeros(design.taps)) if angles else None
+        guess = PoleGuess([np.concatenate(angles)], np.zeros(design.taps)) if angles else None
         return LikelihoodPass(
             SensorRecord(design, self.readings, link, self.weights, guess=guess), self.team
         )
 
-    def bic(self, model: Model, poles: tuple[Array, ...]) -> float:
+    def bic(self, model: Recipe, poles: tuple[Array, ...]) -> float:
         """That on the common rows or, if they are many, on some of them."""
         if model not in self.standings:
             self.standings[model] = Standing(math.inf, poles)
@@ -103,7 +103,7 @@ class Contest:
                 self.standings[model] = self._standing(model, objective, ascent.z, ascent.value)
         return self.standings[model].bic
 
-    def ranking(self, most: int) -> list[tuple[Model, Standing]]:
+    def ranking(self, most: int) -> list[tuple[Recipe, Standing]]:
         """The best few, on all the common rows."""
         ranked = sorted(self.standings.items(), key=lambda each: each[1].bic)[:most]
         if self._is_long:
@@ -122,7 +122,7 @@ class Contest:
     def _is_long(self) -> bool:
         return len(self.readings) - self.reach > 3 * RUNS * RUN and not self.needs_all_rows
 
-    def _objective(self, model: Model, poles: Sequence[Array], whole: bool) -> Objective:
+    def _objective(self, model: Recipe, poles: Sequence[Array], whole: bool) -> Objective:
         likelihood = self.pass_of(model, poles, self.link, common=True)
         if self._is_long and not whole:
             starts = spread(self.reach, len(self.readings), RUNS, RUN).copy()
@@ -130,7 +130,7 @@ class Contest:
             likelihood = likelihood.on(starts[:, None] + (0, RUN))
         return Objective(likelihood, Coordinates(self.link, likelihood.record.scales))
 
-    def _standing(self, model: Model, objective: Objective, z: Floats, value: float) -> Standing:
+    def _standing(self, model: Recipe, objective: Objective, z: Floats, value: float) -> Standing:
         """An initial state is seen by a few rows only, so it has AIC's price."""
         design, point = objective.likelihood.record.design, objective.coordinates.natural(z)
         plants = iter(design.plants)

@@ -20,7 +20,7 @@ FAR, FAR_SHARE = 40.0, 0.25  # the lag in BIC, and of the gain, within which a s
 LUCK = 6.0  # of BIC, beside the price of a delay: what an input must gain to count at all
 
 
-class Proposal(NamedTuple):
+class Entrant(NamedTuple):
     """Orders for one input, with poles to start from. The delay is known to within `step`."""
 
     orders: Orders
@@ -28,10 +28,10 @@ class Proposal(NamedTuple):
     step: int = 1
 
 
-def proposals(contest: Contest, delays: range, most_poles: int) -> list[list[Proposal]]:
+def proposals(contest: Contest, delays: range, most_poles: int) -> list[list[Entrant]]:
     """Those of least squares, the likeliest first. Coarser pilots follow while a plant is slow."""
     signals = [term.signals[0] for term in contest.inputs.values()]
-    found: list[list[Proposal]] = [[] for _ in signals]
+    found: list[list[Entrant]] = [[] for _ in signals]
     for pilot in pilots(signals, contest.readings, contest.weights, contest.link, contest.team):
         lists = _shortlists(pilot, delays[-1], most_poles)
         is_slow = [
@@ -43,14 +43,14 @@ def proposals(contest: Contest, delays: range, most_poles: int) -> list[list[Pro
             found[k] = ours + found[k][:2] if ours else found[k]
         if any(found) and not any(is_slow):
             break
-    return [own or [Proposal(Orders(0, 1, delays.start), np.empty(0))] for own in found]
+    return [own or [Entrant(Orders(0, 1, delays.start), np.empty(0))] for own in found]
 
 
-def ladder(delays: range, most_poles: int) -> list[Proposal]:
+def ladder(delays: range, most_poles: int) -> list[Entrant]:
     """For a closed loop, where least squares sees the controller: one pole at many dead times."""
     doubling = [2**k for k in range(min(delays[-1], MOST_LOOP_DELAY).bit_length())]
-    poles = [Proposal(Orders(1, 1, delay), spaced_poles(1, 5 + 3 * delay)) for delay in doubling]
-    return poles * bool(most_poles) + [Proposal(Orders(0, 3, 1), np.empty(0))]
+    poles = [Entrant(Orders(1, 1, delay), spaced_poles(1, 5 + 3 * delay)) for delay in doubling]
+    return poles * bool(most_poles) + [Entrant(Orders(0, 3, 1), np.empty(0))]
 
 
 def _shortlists(pilot: Pilot, longest: int, most_poles: int) -> list[Shortlist]:
@@ -66,18 +66,22 @@ def _shortlists(pilot: Pilot, longest: int, most_poles: int) -> list[Shortlist]:
     return lists
 
 
-def _entrants(shortlist: Shortlist, step: int) -> list[Proposal]:
-    """The best few, and the best with each number of poles. A coarse pilot shows only poles."""
+def _entrants(shortlist: Shortlist, step: int) -> list[Entrant]:
+    """The best few, and the best with each number of poles or with fewer zeros.
+
+    A coarse pilot shows only poles.
+    """
     entries = [each for each in shortlist.entries.items() if step == 1 or each[0].poles]
     if not entries or entries[0][1].bic > -LUCK - 2 * math.log(1 + entries[0][0].delay):
         return []
-    (best, (lowest, _)), kinds, found = entries[0], set[int](), []
+    (best, (lowest, _)), kinds, found = entries[0], set[tuple[int, int]](), []
     for rank, (orders, (bic, poles)) in enumerate(entries):
-        reach = max(FAR, -FAR_SHARE * lowest) if 0 < orders.poles < best.poles else FAR
+        kind = orders.poles, min(orders.taps, best.taps) * (0 < orders.poles == best.poles)
+        reach = max(FAR, -FAR_SHARE * lowest) if orders.poles and orders.size < best.size else FAR
         is_close = rank < 2 or (rank < CLOSE_ENTRIES and bic < lowest + MARGIN)
-        if is_close or (orders.poles not in kinds and bic < lowest + reach):
+        if is_close or (kind not in kinds and bic < lowest + reach):
             found.append(
-                Proposal(orders._replace(delay=orders.delay * step), at_pace(poles, step), step)
+                Entrant(orders._replace(delay=orders.delay * step), at_pace(poles, step), step)
             )
-        kinds.add(orders.poles)
+        kinds.add(kind)
     return found

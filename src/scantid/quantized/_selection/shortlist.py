@@ -11,7 +11,7 @@ from scantid._linalg import factor
 from scantid._terms.lattice import Lattice
 from scantid._terms.poles import angles_for, fewer, quickest, spaced_poles, with_pair
 from scantid.quantized._selection.orders import Orders, descend
-from scantid.quantized._solve.poles import resonances, trials
+from scantid.quantized._solve.poles import best_delay, resonances, trials
 from scantid.quantized._solve.regression import Regression, Trial
 from scantid.quantized._solve.straighten import straightened
 
@@ -110,8 +110,12 @@ class Shortlist:
         return orders.size * self._price - 2 * self._trials[orders].gain
 
     def _around(self, orders: Orders) -> Iterator[Orders]:
+        lattice = self._trials[orders].lattice
         yield from orders.simpler()
-        yield from orders.neighbours(quickest(self._trials[orders].lattice.poles), self._delays)
+        yield from orders.neighbours(quickest(lattice.poles), self._delays)
+        if orders.taps > 1:  # a zero may stand in for much delay
+            shorter = Lattice(lattice.angles, orders.taps - 1)
+            yield Orders(orders.poles, shorter.taps, best_delay(self.raw, shorter, self._delays))
 
     def _finite(self) -> dict[Orders, Entry]:
         """Every length from every delay has the same Gram matrix, bar the record's ends."""
@@ -132,4 +136,4 @@ class Shortlist:
 
 def _toeplitz(fitter: Regression, taps: int) -> Floats:
     lags = np.arange(taps)
-    return np.fft.irfft(np.abs(fitter.spectrum) ** 2)[np.abs(lags - lags[:, None])]
+    return np.asarray(np.fft.irfft(np.abs(fitter.spectrum) ** 2)[np.abs(lags - lags[:, None])])

@@ -11,7 +11,7 @@ from scantid.quantized._solve.maximum import Maximum
 
 
 class Estimates(NamedTuple):
-    """The design's parameters along the `path`, their last `cov`, and the sensor's `values` and `errors`.
+    """The parameters along the `path`, their last `cov`, and the sensor's `values` and `errors`.
 
     If they are `relative`, they are in units of the noise.
     """

@@ -91,7 +91,7 @@ def _marginal(found: Maximum, places: Integers) -> tuple[Floats, Floats]:
 
 
 def _note_left_out(found: Maximum, tuners: list[tuple[Integers, Tuner]]) -> None:
-    """A tap's variance if it were added is the inverse of what the others leave of its information."""
+    """A tap's variance, if it were added, follows from what the others leave of its information."""
     for places, tuner in tuners:
         if isinstance(tuner, Selection) and not found.singular:
             sums, out = found.final.sums, places[tuner.left_out]

@@ -11,7 +11,7 @@ from scantid._terms.lattice import Lattice
 from scantid._terms.poles import angles_for, at_pace, spaced_poles
 from scantid._terms.term import vectors
 from scantid.quantized._model.links import Link
-from scantid.quantized._model.plants import Guess
+from scantid.quantized._model.plants import PoleGuess
 from scantid.quantized._passes.likelihood import LikelihoodPass
 from scantid.quantized._passes.pilot import Pilot, pilots
 from scantid.quantized._passes.record import SensorRecord, checked_rows
@@ -35,7 +35,7 @@ def pass_for(
     return LikelihoodPass(SensorRecord(design, readings, link, weights, guess=guess), team)
 
 
-def guess_for(design: Design, readings: Any, weights: Any, link: Link, team: Team) -> Guess:
+def guess_for(design: Design, readings: Any, weights: Any, link: Link, team: Team) -> PoleGuess:
     """Coarser pilots follow for as long as a plant is slow, or barely shows."""
     signals, delays = vectors(design.signals), design.wiring.delays
     first, stop = design.reach, len(design) - design.lead
@@ -44,9 +44,9 @@ def guess_for(design: Design, readings: Any, weights: Any, link: Link, team: Tea
         signals[each.source][max(first - delays[each.source], 0) :][: stop - first]
         for each in design.plants
     ]
-    rest = [None if each is None else each[first:stop] for each in (readings, weights)]
+    weights = None if weights is None else weights[first:stop]
     found: list[tuple[float, Floats, Floats]] = []
-    for pilot in pilots(inputs, rest[0], rest[1], link, team):
+    for pilot in pilots(inputs, readings[first:stop], weights, link, team):
         rivals = _rivals(design, pilot)
         found += [(rivals[0][0].gain, *as_guess(design, pilot, chosen)) for chosen in rivals]
         pairs = zip(pilot.inputs, rivals[0], strict=True)
@@ -61,13 +61,13 @@ def guess_for(design: Design, readings: Any, weights: Any, link: Link, team: Tea
                     [angles_for(spaced_poles(each.poles, scale)) for each in design.plants]
                 )
             )
-    return Guess(angles, found[0][2])
+    return PoleGuess(angles, found[0][2])
 
 
 def is_settled(raw: Regression, trial: Trial, clear: float = CLEAR) -> bool:
     """Whether a coarser pilot could add nothing: this one saw the output swing many times."""
     above = (output := raw.output(trial)[::4]) > output.mean()
-    swings = np.count_nonzero(above[1:] != above[:-1])
+    swings = int(np.count_nonzero(above[1:] != above[:-1]))
     return trial.gain > clear and min(swings, raw.rows / trial.lattice.time_constant) > SWINGS
 
 
@@ -86,7 +86,7 @@ def as_guess(design: Design, pilot: Pilot, chosen: list[Trial]) -> tuple[Floats,
 
 
 def _rivals(design: Design, pilot: Pilot) -> list[list[Trial]]:
-    """A trial for each plant, fitted to what the others leave; then those with one plant's rival."""
+    """A trial for each plant, on what the others leave; then the same with one plant's rival."""
     outputs, ranked = np.zeros_like(pilot.inputs), list[list[Trial]]()
     for _ in range(1 + (len(design.plants) > 1)):
         ranked = []

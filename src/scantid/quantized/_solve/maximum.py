@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from scantid._arrays import Floats
+from scantid._arrays import Floats, Integers
 from scantid.quantized._model.layout import Index, Kernel
 from scantid.quantized._solve.ascent import Ascent
 from scantid.quantized._solve.covariance import LEAST_ROWS, Scatter, fisher_covariance
@@ -105,7 +105,7 @@ class Maximum:
         lack: Floats = np.diag(np.maximum(self.fisher.diagonal() - cov.diagonal(), 0))
         return cov + lack
 
-    def inflation(self, unknowns: slice = slice(None)) -> float:
+    def inflation(self, unknowns: slice | Integers = slice(None)) -> float:
         """The largest factor by which colour widens the variance of these unknowns."""
         if not self.is_coloured:
             return 1.0

@@ -1,4 +1,4 @@
-"""Least squares of a pilot's targets on one input through a plant, and the steps that move its poles.
+"""Least squares of a pilot's targets on one input through a plant, whose poles it moves.
 
 For a normal input, a reading is on average proportional to the output (Bussgang), so least squares
 sees the plant's shape.

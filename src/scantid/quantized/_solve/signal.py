@@ -13,16 +13,17 @@ from scantid.quantized._solve.starts import Squares
 CERTAIN = 1e-9
 
 
-def signal_chance(found: Maximum, enough: float) -> float:
+def signal_chance(found: Maximum, enough: float, models: int = 1) -> float:
     """The chance of so much evidence from an input that has no effect.
 
     Wald's statistic costs nothing, but is small wherever the taps' length is vague. Unless it gives
-    a chance under `enough`, least squares on the readings gives a second opinion.
+    a chance under `enough`, least squares on the readings gives a second opinion. The fit may be
+    the best of so many `models`.
     """
     objective, information = found.objective, found.final.information
     assert information is not None
     unknowns, design = objective.coordinates.unknowns, objective.likelihood.record.design
-    taps, luck = design.driven, _luck(objective)
+    taps, luck = design.driven, _luck(objective) + 2 * math.log(models)
     theta, inflation = found.ascent.z[taps], found.inflation(taps)
     freedom = len(theta)
     plainest = max((theta * theta / found.cov.diagonal()[taps]).tolist())  # a floor under Wald's
@@ -39,7 +40,7 @@ def signal_chance(found: Maximum, enough: float) -> float:
         settled = np.vdot(found.fisher[unknowns.taps, unknowns.taps], objective.precision)
         if found.left_out is None:  # but one that picks the taps has used it all
             chance = chi_square_chance(max(freedom - settled, 1), wald)
-    return min(chance, least_squares_chance(objective, inflation))
+    return min(chance, models * least_squares_chance(objective, inflation))
 
 
 def least_squares_chance(objective: Objective, inflation: float = 1.0) -> float:

@@ -26,7 +26,8 @@ class NoUsableRowError(ValueError):
 class Squares:
     """The sum of (index - gain * target)**2, as a quadratic form in the kernel's parameters.
 
-    With `limits`, rows beyond them are left out. Any plants keep these `angles`, or their first guess.
+    With `limits`, rows beyond them are left out. Any plants keep these `angles`, or their first
+    guess.
     """
 
     def __init__(
@@ -79,7 +80,8 @@ class Squares:
         where = f" (in the term {names[0]!r})" if names else ""
         beside = " beside the threshold, which acts as a constant column" * (size > p)
         raise NotIdentifiableError(
-            f"The input excites only {max(found - size + p, 0)} of {p} taps{where}{beside}: that is the "
+            f"The input excites only {max(found - size + p, 0)} of {p} taps{where}{beside}: that "
+            "is the "
             "rank of the regressors. A single sinusoid, a repeated or constant column, a huge "
             f"offset or too few rows do this. Use a richer input, fewer taps, or "
             f"{option('prior=Ridge(...)')}."
@@ -96,7 +98,7 @@ class Squares:
         ]
 
     def gains(self, order: Integers) -> Floats:
-        """How far a normal log-likelihood rises as these of the design's columns join the others."""
+        """How far a normal log-likelihood rises as these columns join the others."""
         form, scales = self._form, self._objective.likelihood.record.scales
         others = (
             np.setdiff1d(np.arange(scales.taps), order) if len(order) < scales.taps else order[:0]

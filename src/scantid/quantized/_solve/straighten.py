@@ -63,7 +63,7 @@ def _best_tanh(x: Floats, sums: Floats, counts: Floats) -> tuple[float, float]:
     """The steepness and the middle that fit best, for an x of unit variance."""
     bins = np.rint(x * (LEVELS / 8) + LEVELS / 2).clip(0, LEVELS).astype(np.intp)
     levels, sums, counts = (
-        np.bincount(bins, each) for each in (x * counts, sums * (counts > 0), counts)
+        np.bincount(bins, each).astype(float) for each in (x * counts, sums * (counts > 0), counts)
     )
     curves = np.tanh(STEEPNESSES[:, None, None] * (levels / (counts + 1e-200) - MIDDLES[:, None]))
     curves -= (curves @ counts / counts.sum())[..., None]

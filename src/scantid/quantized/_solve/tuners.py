@@ -105,7 +105,7 @@ class Selection(Tuner):
 
 
 def _sweep(table: Floats, i: int, sign: int) -> None:
-    """Move unknown i into a regression or, with a `sign` of -1, out of it (Goodnight's operator)."""
+    """Move unknown i into a regression or, with a `sign` of -1, out of it (Dempster's sweep)."""
     row, column, pivot = table[i].copy(), table[:, i].copy(), table[i, i]
     table -= np.outer(column / pivot, row)
     table[i], table[:, i], table[i, i] = sign * row / pivot, sign * column / pivot, -1 / pivot
