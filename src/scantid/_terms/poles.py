@@ -42,6 +42,11 @@ def quickest(poles: Array) -> int:
     return int(1 + 1 / np.abs(1 - poles).max()) if len(poles) else 1
 
 
+def may_be_drift(poles: Array, rows: int) -> bool:
+    """Whether one is so slow that its free response could pass for a drift over some rows."""
+    return bool((1 - np.abs(poles).max(initial=0)) * rows < 30)
+
+
 def at_pace(poles: Array, step: int) -> Array:
     """The poles at `step` times as many samples. One on the negative axis has no such form."""
     if step == 1:

@@ -195,11 +195,9 @@ def correlation(axes: Axes, table: Floats, names: list[str], dt: float) -> None:
 
 
 def course(axes: Axes, table: Floats, dt: float) -> None:
-    """The batches of `Fit.course`. Those that say next to nothing may lie off the scale."""
+    """The batches of `Fit.course`. Those that say next to nothing are left out."""
     rows, means, errors = table.T * [[dt], [1], [1]]
-    axes.plot(rows, means, ".-", linewidth=1)
-    axes.fill_between(rows, -1.96 * errors, 1.96 * errors, **BAND)
-    sure = errors <= 5 * np.median(errors)
-    reach = 1.15 * np.maximum(np.abs(means), 1.96 * errors)[sure].max()
-    axes.set_ylim(-reach, reach)
+    sure = errors <= 5 * np.quantile(errors, 0.25)
+    axes.plot(rows, np.where(sure, means, np.nan), ".-", linewidth=1)
+    axes.fill_between(rows, -1.96 * errors, 1.96 * errors, sure, **BAND)
     axes.locator_params(axis="x", nbins=5)

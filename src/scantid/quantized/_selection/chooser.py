@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
-from scantid._arrays import Array
-from scantid._terms.poles import quickest, resized
+from scantid._arrays import Array, Floats
+from scantid._terms.poles import may_be_drift, quickest, resized
 from scantid._terms.trend import MOST_PIECES
 from scantid.quantized._checks.examine import Examined, examine
 from scantid.quantized._result import Candidate
@@ -21,6 +21,7 @@ MOST_TRIED = 40  # models in one search by the likelihood
 MENDABLE = {"tail", "lead", "poles", "convergence"}  # by other orders
 COLOURED = 1.5  # a change of the inflation that calls for a new contest
 SHAPES = 3  # roughly those that a search tries independently at each delay
+FLAT, FAR = 0.5, 9.0  # lags in BIC: of a delay that is all but open, and of one that is ruled out
 ROWS_PER_PIECE = 50
 
 
@@ -40,21 +41,22 @@ class Chooser:
         )
         self._step = max(each.step for own in self._proposals for each in own)
         contest.reach = max(
-            each.orders.reach + 2 * (each.step - 1) for own in self._proposals for each in own
+            each.orders.reach + 2 * each.step for own in self._proposals for each in own
         )
         contest.needs_all_rows = self._step > 1
 
     def choice(self) -> tuple[Examined, tuple[Candidate, ...]]:
         """The examined winner, and the candidates."""
         ranking = self._ranking(0)
-        if self._may_drift(*ranking[0]) and (model := self._with_trend(*ranking[0])).pieces:
-            ranking = self._ranking(model.pieces)
+        if self._may_drift(*ranking[0]) and (pieces := self._pieces(*ranking[0])):
+            ranking = self._ranking(pieces)
         if self._learns_sensor(*ranking[0]):
             ranking = self._ranking(ranking[0][0].pieces)
         if self._is_mendable(chosen := self._preferred(ranking)):
             chosen = self._preferred(ranking := self._polished(ranking[0][0]))
         if isinstance(found := self._examined[chosen], ValueError):
             raise found
+        found = found._replace(doubt=self._doubt(chosen) if found.doubt is None else found.doubt)
         level = dict(ranking)[chosen].bic
         return found, tuple(
             Candidate(
@@ -80,20 +82,26 @@ class Chooser:
                     < contest.standings[best].bic
                 ):
                     best = model
-        misjudged = best != proposed and contest.standings[best].bic < first - PLAUSIBLE
-        return (
-            self._polished(best)
-            if misjudged or self._looped or self._step > 1
-            else contest.ranking(MOST_RANKED)
-        )
+        if contest.standings[best].bic < first - PLAUSIBLE or self._looped or self._step > 1:
+            return self._polished(best)
+        if best != proposed or any(lag < FLAT for lag, _ in contest.delayed(best)):
+            return self._polished(best, only_delay=True)
+        return contest.ranking(MOST_RANKED)
 
-    def _polished(self, model: Recipe) -> Ranking:
-        """The ranking after a search round a model, by the likelihood itself."""
-        for k in range(len(model.orders)):
-            model = self._descended(model, k)
+    def _polished(self, model: Recipe, only_delay: bool = False) -> Ranking:
+        """The ranking after a search round a model, and for the delay of a simpler rival."""
+        standings, inputs = self._contest.standings, range(len(model.orders))
+        for k in inputs:
+            model = self._descended(model, k, only_delay)
+        close = [
+            each for each in standings if standings[each].bic < standings[model].bic + PLAUSIBLE
+        ]
+        simplest = min(close, key=lambda each: (each.size, standings[each].bic), default=model)
+        for k in inputs:
+            simplest = self._descended(simplest, k, only_delay=True)
         return self._contest.ranking(MOST_RANKED)
 
-    def _descended(self, start: Recipe, k: int) -> Recipe:
+    def _descended(self, start: Recipe, k: int, only_delay: bool) -> Recipe:
         contest = self._contest
         most = len(contest.standings) + MOST_TRIED
 
@@ -106,9 +114,12 @@ class Chooser:
             return contest.bic(start.with_orders(k, orders), (*poles[:k], own, *poles[k + 1 :]))
 
         def around(orders: Orders) -> Iterator[Orders]:
-            stride = min(quickest(poles_of(orders)[k]), orders.delay + 3)
+            stride = min(
+                quickest(poles_of(orders)[k]) // (1 + 4 * only_delay) or 1, orders.delay + 3
+            )
             nearby = orders.neighbours(stride, self._delays, self._step)
-            for other in [*orders.simpler(), *nearby, *orders.richer(stride, self._delays)]:
+            others = [*orders.simpler(), *nearby, *orders.richer(stride, self._delays)]
+            for other in [each for each in others if each[:2] == orders[:2] or not only_delay]:
                 if (
                     other.poles <= self._most_poles
                     and other.reach <= contest.reach
@@ -118,19 +129,17 @@ class Chooser:
 
         return start.with_orders(k, descend(bic, around, start.orders[k]))
 
-    def _with_trend(self, model: Recipe, standing: Standing) -> Recipe:
-        """Double the pieces until that has twice failed to help."""
-        contest, best, pieces = self._contest, model, 1
+    def _pieces(self, leader: Recipe, standing: Standing) -> int:
+        """Those of a trend on the best model without slow poles: doubled until that twice fails."""
+        contest = self._contest
+        quick = [each for each in contest.standings.items() if not self._is_slow(each[1])]
+        base, (_, poles, *_) = min(quick or [(leader, standing)], key=lambda each: each[1].bic)
         contest.restart(needs_all_rows=True)
-        contest.bic(model, standing.poles)
-        while pieces <= min(
-            MOST_PIECES, len(contest.readings) // ROWS_PER_PIECE, 4 * best.pieces + 16
-        ):
-            if (
-                contest.bic(other := model._replace(pieces=pieces), standing.poles)
-                < contest.standings[best].bic
-            ):
-                best = other
+        contest.bic(leader, standing.poles)
+        best, lowest, pieces = 0, contest.bic(base, poles), 1
+        while pieces <= min(MOST_PIECES, len(contest.readings) // ROWS_PER_PIECE, 4 * best + 16):
+            if (bic := contest.bic(base._replace(pieces=pieces), poles)) < lowest:
+                best, lowest = pieces, bic
             pieces *= 2
         return best
 
@@ -172,12 +181,24 @@ class Chooser:
         return fitted[0] if fitted else ranking[0][0]
 
     def _may_drift(self, model: Recipe, standing: Standing) -> bool:
-        """Whether that check fails or could not run, or a doubtful pole may stand for one."""
-        if not isinstance(self._examine(model, standing), Examined):
-            return True
-        slowest = max(max(abs(each), default=0) for each in standing.poles)
-        is_slow = (1 - slowest) * len(self._contest.readings) < 100
-        return bool({"drift", *["poles"] * bool(is_slow)}.intersection(self._failed(model)))
+        """Whether that check fails or could not run, or a slow pole may stand for a drift."""
+        examined = self._examine(model, standing)
+        return (
+            not isinstance(examined, Examined)
+            or "drift" in self._failed(model)
+            or self._is_slow(standing)
+        )
+
+    def _doubt(self, model: Recipe) -> Floats | None:
+        """How far the parameters move with a standard error of the delay, times the root of 2."""
+        rivals = [each for each in self._contest.delayed(model) if each[0] < FAR]
+        if not rivals:
+            return None
+        lag, shift = max(rivals, key=lambda each: float(each[1] @ each[1]))
+        return shift * math.sqrt(2 / max(lag, 1) * min(math.exp(2 - lag / 2), 1))
+
+    def _is_slow(self, standing: Standing) -> bool:
+        return any(may_be_drift(each, len(self._contest.readings)) for each in standing.poles)
 
     def _is_mendable(self, model: Recipe) -> bool:
         """Whether it fails a check that other orders might pass. Wild samples spoil them all."""

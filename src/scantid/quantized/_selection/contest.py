@@ -16,6 +16,7 @@ from scantid._terms.rational import with_poles
 from scantid._terms.term import Term
 from scantid._terms.trend import Trend
 from scantid.quantized._model.coordinates import Coordinates
+from scantid.quantized._model.layout import Index
 from scantid.quantized._model.links import Link
 from scantid.quantized._model.plants import PoleGuess
 from scantid.quantized._passes.likelihood import LikelihoodPass
@@ -36,17 +37,23 @@ class Recipe(NamedTuple):
     orders: tuple[Orders, ...]
     pieces: int = 0
 
+    @property
+    def size(self) -> int:
+        """The parameters."""
+        return sum(each.size for each in self.orders) + self.pieces
+
     def with_orders(self, which: int, orders: Orders) -> "Recipe":
         """The same but for one input."""
         return self._replace(orders=(*self.orders[:which], orders, *self.orders[which + 1 :]))
 
 
 class Standing(NamedTuple):
-    """A model's BIC, each input's poles, and where its ascent ended if it had one."""
+    """A model's BIC, each input's poles, and where any ascent ended: as z, and in the design."""
 
     bic: float
     poles: tuple[Array, ...]
     z: Floats | None = None
+    parameters: Floats = np.empty(0)
 
 
 @dataclass
@@ -107,7 +114,7 @@ class Contest:
         """The best few, on all the common rows."""
         ranked = sorted(self.standings.items(), key=lambda each: each[1].bic)[:most]
         if self._is_long:
-            for k, (model, (_, poles, z)) in enumerate(ranked):
+            for k, (model, (_, poles, z, _)) in enumerate(ranked):
                 objective = self._objective(model, poles, whole=True)
                 ascent = None if z is None else newton(objective, z, TOL, STEPS // 5, rough=True)
                 ranked[k] = (
@@ -117,6 +124,21 @@ class Contest:
                     else Standing(math.inf, poles),
                 )
         return sorted(ranked, key=lambda each: each[1].bic)
+
+    def delayed(self, model: Recipe) -> list[tuple[float, Floats]]:
+        """How far each rival that differs only in a plant's delay is, in BIC and in parameters."""
+        ours, found = self.standings[model], []
+        for other, theirs in self.standings.items():
+            pairs = zip(model.orders, other.orders, strict=True)
+            is_like = all(a == b or (a.poles and a[:2] == b[:2]) for a, b in pairs)
+            if (
+                is_like
+                and other != model
+                and other.pieces == model.pieces
+                and len(theirs.parameters) == len(ours.parameters) > 0
+            ):
+                found.append((theirs.bic - ours.bic, theirs.parameters - ours.parameters))
+        return found
 
     @property
     def _is_long(self) -> bool:
@@ -138,6 +160,8 @@ class Contest:
             next(plants).lattice(point).poles if each.poles else np.empty(0)
             for each in model.orders
         )
-        size = sum(each.size for each in model.orders) + model.pieces
+        size = model.size
         price = size * math.log(max(objective.likelihood.weight, 2)) + design.size - size
-        return Standing(price - 2 * value / self.inflation, poles, z)
+        parameters = point[: design.size].copy()
+        parameters[: design.taps] /= objective.coordinates.parameters(z)[Index.PRECISION] or 1
+        return Standing(price - 2 * value / self.inflation, poles, z, parameters)

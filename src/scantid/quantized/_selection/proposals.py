@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scantid._arrays import Array
-from scantid._terms.poles import at_pace, spaced_poles
+from scantid._terms.poles import at_pace, may_be_drift, spaced_poles
 from scantid.quantized._passes.pilot import Pilot, pilots
 from scantid.quantized._selection.contest import Contest
 from scantid.quantized._selection.orders import Orders
@@ -76,8 +76,13 @@ def _entrants(shortlist: Shortlist, step: int) -> list[Entrant]:
         return []
     (best, (lowest, _)), kinds, found = entries[0], set[tuple[int, int]](), []
     for rank, (orders, (bic, poles)) in enumerate(entries):
-        kind = orders.poles, min(orders.taps, best.taps) * (0 < orders.poles == best.poles)
+        kind = (
+            orders.poles,
+            min(orders.taps, best.taps if orders.poles == best.poles else 2) * bool(orders.poles),
+        )
         reach = max(FAR, -FAR_SHARE * lowest) if orders.poles and orders.size < best.size else FAR
+        if may_be_drift(entries[0][1].poles, shortlist.raw.rows) and kind[1] < 2:
+            reach = math.inf
         is_close = rank < 2 or (rank < CLOSE_ENTRIES and bic < lowest + MARGIN)
         if is_close or (kind not in kinds and bic < lowest + reach):
             found.append(

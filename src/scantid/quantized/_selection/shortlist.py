@@ -11,7 +11,7 @@ from scantid._linalg import factor
 from scantid._terms.lattice import Lattice
 from scantid._terms.poles import angles_for, fewer, quickest, spaced_poles, with_pair
 from scantid.quantized._selection.orders import Orders, descend
-from scantid.quantized._solve.poles import best_delay, resonances, trials
+from scantid.quantized._solve.poles import resonances, trials
 from scantid.quantized._solve.regression import Regression, Trial
 from scantid.quantized._solve.straighten import straightened
 
@@ -113,9 +113,12 @@ class Shortlist:
         lattice = self._trials[orders].lattice
         yield from orders.simpler()
         yield from orders.neighbours(quickest(lattice.poles), self._delays)
-        if orders.taps > 1:  # a zero may stand in for much delay
-            shorter = Lattice(lattice.angles, orders.taps - 1)
-            yield Orders(orders.poles, shorter.taps, best_delay(self.raw, shorter, self._delays))
+        if orders.taps > 1:  # zeros may stand in for a delay
+            weights = np.linalg.solve(lattice.mixing.T, self._trials[orders].factors[: orders.taps])
+            numerator = lattice.coefficients(weights)[: orders.taps]
+            centroid = numerator @ np.arange(orders.taps) / (numerator.sum() or 1)
+            if (delay := orders.delay + round(centroid)) in self._delays:
+                yield Orders(orders.poles, 1, delay)
 
     def _finite(self) -> dict[Orders, Entry]:
         """Every length from every delay has the same Gram matrix, bar the record's ends."""
