@@ -139,14 +139,6 @@ def test_a_failed_save_leaves_the_old_file_whole_and_a_good_one_its_permissions(
     assert path.stat().st_mode & 0o777 == 0o600
 
 
-@pytest.fixture(autouse=True)
-def closed_figures():
-    yield
-    from matplotlib import pyplot
-
-    pyplot.close("all")
-
-
 @pytest.mark.parametrize("name", RESULTS)
 def test_every_result_draws_data_in_each_panel(name):
     figure = result(name).plot()

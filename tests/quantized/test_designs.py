@@ -69,6 +69,7 @@ REFUSED = {
     "trends 'a' and 'b' duplicate": ({"u": U, "a": trend(2), "b": trend(3)}, {}),
     "names the term 'w', but the terms are 'u'": ({"u": U}, {"prior": {"w": qz.Ridge()}}),
     "term 'u' takes Ridge": (rational(U, 1), {"prior": qz.SmoothDecay()}),
+    "names repeat": (rational(pd.DataFrame(np.c_[U, V], columns=["a", "a"]), 1), {}),
     "need a term with an input": ({"t": trend(2)}, {}),
     "not for rational terms": (rational(U, 1), {"within": qz.Ball(3)}),
     "index of the term 'b' differs": ({"a": pd.Series(U), "b": pd.Series(V)[::-1]}, {}),
@@ -176,3 +177,25 @@ def test_a_tuned_ridge_is_never_sure_that_an_idle_term_is_zero():
     terms = {"u": lags(U, 2), "v": lags(V, 5)}
     free, tuned = (qz.fit(terms, BITS, STATED, prior=each) for each in (None, qz.Ridge()))
     assert np.all(tuned.stderr[2:] > 0.6 * free.stderr[2:])
+
+
+def test_sparse_is_not_trusted_when_small_taps_add_up_in_the_gain(rng):
+    bits = qz.simulate(lags(U, 60), np.r_[1, np.full(59, 0.025)], STATED, rng=rng)
+    with pytest.warns(FitWarning, match="Dropping the prior"):
+        qz.fit(lags(U, 60), bits, STATED, prior=qz.Sparse())
+
+
+def test_sparse_is_not_trusted_when_its_neighbours_could_stand_for_a_tap(rng):
+    smooth = lags(np.convolve(U, np.hanning(25) / 3, "same"), 40)
+    with pytest.warns(FitWarning, match="cannot tell the tap"):
+        qz.fit(
+            smooth, qz.simulate(smooth, np.eye(40)[9], STATED, rng=rng), STATED, prior=qz.Sparse()
+        )
+
+
+def test_taps_held_at_zero_do_not_hide_a_turning_carrier(rng):
+    u = normal(rng, 4000)
+    output = u * np.exp(1j * np.linspace(-0.5, 0.5, 4000)) + normal(rng, 4000)
+    readings = (output.real > 0.5) + 1j * (output.imag > 0.5)
+    with pytest.warns(FitWarning, match="slow change of the response"):
+        qz.fit(lags(u, 64), readings, qz.Comparator("above", 0.5, 1.0, 0.0), prior=qz.Sparse())

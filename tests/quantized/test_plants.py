@@ -2,6 +2,7 @@
 
 import pickle
 import tracemalloc
+import warnings
 
 import dask.array as da
 import numpy as np
@@ -81,8 +82,8 @@ def test_the_score_is_the_slope_of_the_value_across_gaps_and_pieces(isa, seed, i
 @pytest.mark.parametrize("seed", range(8))
 def test_random_plants_reach_the_maximum_of_a_start_from_the_truth(seed):
     record = plants.random_record(np.random.default_rng([1, seed]), seed % 4 + 1)
-    with np.testing.suppress_warnings() as quiet:
-        quiet.filter(FitWarning, ".*cancels a zero")
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*cancels a zero")
         fit, told = (
             qz.fit(record.term, record.bits, UNKNOWN, start=s) for s in (None, record.theta)
         )
@@ -313,3 +314,38 @@ def test_the_picture_is_in_seconds_and_hertz(rng):
     seconds, levels = (each[2:] for each in step.lines[0].get_data())
     assert_allclose(levels, fit.response().step(999)[0][(2 * seconds).astype(int)])
     assert "Hz" in gain.get_xlabel() and all(len(each.collections) for each in (gain, step, phase))
+
+
+def test_many_short_experiments_are_not_trusted(rng):
+    u = rng.standard_normal((200, 30))
+    output = signal.lfilter([0.4], [1, -0.95], u) + rng.normal(size=(200, 1)) * 0.95 ** np.arange(
+        30
+    )
+    u[:, -1] = np.nan
+    found = failures(rational(u.ravel(), 1), ref.draw(output.ravel(), STATED, rng), STATED)
+    assert "200 initial states" in found["information"]
+
+
+def test_joined_step_tests_reach_the_highest_maximum():
+    rng, (b, a) = np.random.default_rng(1), lowpass(1, 30, 8)
+    u = np.r_[np.zeros(50), np.ones(250), np.nan] * rng.uniform(0.5, 1.5, (20, 1))
+    output = signal.lfilter(np.r_[np.zeros(10), b], a, u).ravel()
+    bits = output + 0.3 * rng.standard_normal(u.size) > 0.5
+    term, sensor = rational(u.ravel(), 2, 0, delay=10), qz.Comparator("above", noise_scale=0.3)
+    fit, told = (qz.fit(term, bits, sensor, start=each) for each in (None, np.r_[b, a[1:]]))
+    assert fit.loglik > told.loglik - 0.5 and covers(fit, 1)
+
+
+def test_the_most_poles_can_be_fitted(rng):
+    u, a = rng.standard_normal(8000), np.r_[1, np.zeros(31), -0.6]
+    fit = qz.fit(rational(u, 32, 0), ref.draw(signal.lfilter([1], a, u), STATED, rng), STATED)
+    assert (
+        np.all(np.abs(fit.theta - np.r_[1, a[1:]]) < 4.5 * fit.stderr) and fit.stderr.max() < 0.05
+    )
+
+
+def test_an_infinite_input_is_refused_by_a_fit_and_is_a_gap_in_an_output(rng):
+    u = np.r_[rng.standard_normal(999), np.inf, 1, 0]
+    assert_allclose((rational(u, 1) @ [1, -0.5])[-3:], [np.nan, 1, 0.5])
+    with pytest.raises(ValueError, match="inf in row 999"):
+        qz.fit(rational(u, 1), u > 0, STATED)

@@ -89,3 +89,59 @@ def test_an_input_without_effect_is_not_trusted(rng):
             qz.select_model(
                 rng.standard_normal(2000), rng.random(2000) < 0.4, qz.Comparator("above", flips=0.0)
             )
+
+
+def lowpass(u, gain, time_constant, delay):
+    pole = np.exp(-1 / time_constant)
+    return signal.lfilter(np.r_[np.zeros(delay), gain * (1 - pole)], [1, -pole], u)
+
+
+def test_inputs_that_move_together_keep_their_own_effects(rng):
+    u = rng.choice([-1.0, 1.0], 480).repeat(25)
+    v = u + 0.15 * rng.choice([-1.0, 1.0], 400).repeat(30)
+    bits = ref.draw(lowpass(u, 3.3, 30, 10) + lowpass(v, -2.3, 15, 60), STATED, rng)
+    fit = qz.select_model({"u": u, "v": v}, bits, UNKNOWN)
+    assert_allclose([fit.response(name).gain for name in "uv"], [3.3, -2.3], atol=0.5)
+
+
+POOR = {
+    "a few frequencies": np.sin(np.arange(10_000) / 30),
+    "after 126 samples": np.tile(np.random.default_rng(0).choice([-1.0, 1.0], 63).repeat(2), 80),
+    "steps only a few times": (np.arange(3000) > 500) - 0.5,
+}
+
+
+@pytest.mark.parametrize("words", POOR)
+def test_an_input_that_cannot_tell_models_apart_is_not_trusted(rng, words):
+    bits = ref.draw(lowpass(POOR[words], 4, 20, 15), STATED, rng)
+    with pytest.warns(FitWarning, match=words):
+        assert not qz.select_model(POOR[words], bits, STATED).checks["structure"].passed
+
+
+def test_a_periodic_input_serves_below_its_period(rng):
+    u = POOR["after 126 samples"]
+    fit = qz.select_model(u, ref.draw(lowpass(u, 4, 5, 15), STATED, rng), STATED, max_delay=100)
+    assert chosen(fit) == [("rational", 1, 1, 15)]
+
+
+def test_a_ramp_is_a_trend_and_no_slow_pole(rng):
+    u = rng.standard_normal(20_000)
+    bits = ref.draw(lowpass(u, 6, 10, 9) + np.linspace(-1, 1, 20_000), STATED, rng)
+    assert chosen(qz.select_model(u, bits, UNKNOWN)) == [("rational", 1, 1, 9), ("trend", 0, 1, 0)]
+
+
+def test_rows_without_weight_are_not_searched(rng):
+    u, weights = rng.standard_normal(90_000), np.arange(90_000) > 60_000
+    bits = np.where(weights, ref.draw(lowpass(u, 3, 3, 40), STATED, rng), rng.random(90_000) < 0.5)
+    assert chosen(qz.select_model(u, bits, UNKNOWN, weights=weights)) == [("rational", 1, 1, 40)]
+
+
+def test_a_runner_up_with_another_step_response_is_named():
+    rng = np.random.default_rng(0)
+    u = rng.choice([-1.0, 1.0], 101).repeat(100)[:10_000]
+    output = lowpass(lowpass(u, 1, 40, 15), 1, 10, 0) + signal.lfilter(
+        [0.05], [1, -0.99], rng.standard_normal(10_000)
+    )
+    bits = output + 0.3 * rng.standard_normal(10_000) > 0.1
+    with pytest.warns(FitWarning, match="fits about as well, yet its step response differs"):
+        qz.select_model(u, bits, qz.Comparator("above", noise_scale=0.3))

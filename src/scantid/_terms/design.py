@@ -146,6 +146,8 @@ class Design:
             )
         found, states = [], self.taps
         for name, term, places, inputs in self.parts:
+            if term.poles and term.names and len(set(term.names)) < term.inputs:
+                raise ValueError(f"The inputs' names repeat: {term.names}. Give each its own.")
             for k, signal in enumerate(vectors(term.signals) if term.poles else []):
                 restarts, runs, rests = segments_of(signal, term, self._at_rest)
                 firsts = np.where(rests, -1, states + term.poles * ((~rests).cumsum() - 1))

@@ -1,5 +1,8 @@
 """The segments of a plant's input: the stretches between its lost samples."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
 from scantid._arrays import Array, Integers
@@ -14,10 +17,15 @@ def segments_of(signal: Array, term: Term, at_rest: bool) -> tuple[Integers, Int
 
     No row mixes two segments, since those may be two experiments.
     """
+    is_lost = (lambda x: ~np.isfinite(x)) if at_rest else np.isnan  # a fit refuses an infinity
     most = len(signal) if at_rest else MOST_EDGES
-    marks = first_rows(signal, _edges, most) if signal.dtype.kind == "f" else [(0, 0.0)]
+    marks = (
+        first_rows(signal, partial(_edges, is_lost), most)
+        if signal.dtype.kind == "f"
+        else [(0, 0.0)]
+    )
     rows = np.array([*(row for row, _ in marks), len(signal)])
-    seen = np.array([False, *(value == value for _, value in marks), False])
+    seen = np.array([False, *~is_lost(np.array([value for _, value in marks])), False])
     if len(marks) == MOST_EDGES and not at_rest:
         raise ValueError(
             f"The input of a rational term has over {MOST_EDGES // 2:,} gaps. Fill short gaps, and "
@@ -33,7 +41,7 @@ def segments_of(signal: Array, term: Term, at_rest: bool) -> tuple[Integers, Int
     return bounds[kept, 0] + term.delay, runs[kept], rests[kept] | at_rest
 
 
-def _edges(piece: Array) -> Array:
+def _edges(is_lost: Callable[[Array], Array], piece: Array) -> Array:
     """The first row, and each that is lost if the last was not, or the reverse."""
-    lost = np.isnan(piece)
+    lost = is_lost(piece)
     return np.diff(lost, prepend=~lost[:1])

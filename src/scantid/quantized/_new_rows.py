@@ -23,7 +23,7 @@ from scantid.quantized._solve.newton import newton
 from scantid.quantized._solve.objective import Objective
 
 
-def rebuilt(forms: Mapping[str, Structure], signals: Any) -> dict[str, Term]:
+def rebuilt(forms: Mapping[str, Structure], signals: Any) -> dict[str, Term | Trend]:
     """The terms of these forms on other signals, without any trend."""
     terms = {}
     for name, given in _by_name(forms, signals).items():
@@ -32,7 +32,7 @@ def rebuilt(forms: Mapping[str, Structure], signals: Any) -> dict[str, Term]:
             terms[name] = with_poles(lags(given, form.taps, **past), form.poles)
         elif form.kind == "matrix":
             terms[name] = as_term(given, f"the term {name!r}")
-    return terms
+    return matched(forms, terms)
 
 
 def matched(forms: Mapping[str, Structure], regressors: Any) -> dict[str, Term | Trend]:

@@ -126,12 +126,16 @@ def _bode(gain: Axes, phase: Axes | None, responses: list[Response], dt: float) 
         if np.isfinite(along).all():
             band(gain, line, _decibels(size - 1.96 * along), _decibels(size + 1.96 * along))
         if phase:
-            angles = np.unwrap(np.angle(values)) - 2 * np.pi * cycles * response.delay
+            angles = np.unwrap(np.angle(values))
+            angles += np.angle(values[middle := len(cycles) // 2 * two_sided]) - angles[middle]
+            angles -= 2 * np.pi * cycles * response.delay
             half = np.minimum(1.96 * across / np.maximum(size, 1e-300), np.pi)
             _with_band(phase, cycles / dt, np.degrees(angles), np.degrees(half))
     gain.set_ylim(max(np.min(levels) - 6, np.max(levels) - 80), np.max(levels) + 4)
     for axes in filter(None, (gain, phase)):
         axes.set(xscale="linear" if two_sided else "log", xlim=cycles[[0, -1]] / dt)
+        if two_sided:
+            axes.locator_params(axis="x", nbins=4)
     if phase and not two_sided:  # a dead time would dwarf the rest
         phase.set_ylim(max(phase.get_ylim()[0], phase.get_ylim()[1] - 900), None)
 
@@ -186,7 +190,7 @@ def calibration(axes: Axes, sensor: Sensor, bins: Floats) -> None:
 
 def correlation(axes: Axes, table: Floats, names: list[str], dt: float) -> None:
     """A line for each input that has one, from `Fit.correlation`."""
-    shown = np.flatnonzero(np.isfinite(table[1:, 0]))
+    shown = np.flatnonzero(np.isfinite(table[1:, -1]))
     axes.plot(dt * table[0], table[1 + shown].T, linewidth=1)
     axes.axhspan(-1.96, 1.96, **BAND)
     if len(names) > 1:

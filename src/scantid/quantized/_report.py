@@ -1,14 +1,16 @@
 """From an examined maximum to a `Fit`, with a warning for what falls short."""
 
+from collections.abc import Callable
 from typing import Literal, TypeAlias
 
 import numpy as np
 
-from scantid._arrays import Array, Floats, frozen
-from scantid._checks import verdict
+from scantid._arrays import Array, Floats, frozen, with_fields
+from scantid._checks import all_pass, verdict
 from scantid._errors import option, warn
 from scantid._linalg import root_of
 from scantid._terms.design import Design
+from scantid.quantized._checks.diagnostic import Diagnostic
 from scantid.quantized._checks.examine import Examined
 from scantid.quantized._model.links import Link
 from scantid.quantized._model.sensors import Sensor
@@ -20,9 +22,16 @@ CovKind: TypeAlias = Literal["fisher", "sandwich"]
 
 
 def report(
-    examined: Examined, sensor: Sensor, cov_kind: CovKind | Literal["auto"], stated: Link
+    examined: Examined,
+    sensor: Sensor,
+    cov_kind: CovKind | Literal["auto"],
+    stated: Link,
+    judge: Callable[[Fit], Diagnostic] | None = None,
 ) -> Fit:
-    """The `Fit` in the user's units, for a sensor whose link was `stated`."""
+    """The `Fit` in the user's units, for a sensor whose link was `stated`.
+
+    A `judge` makes one more check, of the finished fit.
+    """
     found = examined.found
     objective, ascent, sums = found.objective, found.ascent, found.final.sums
     design = objective.likelihood.record.design
@@ -36,24 +45,6 @@ def report(
     if examined.doubt is not None and cov_kind == "auto":  # as a mixture of the two would have it
         cov = cov + np.outer(examined.doubt, examined.doubt) / 2
     cov, roots = _of_theta(design, path[-1], cov)
-    outcomes = examined.checks()
-    several = sum(not check.passed for check in outcomes) > 1
-    checks = verdict(
-        "The fit is", outcomes, "One flaw can fail several checks: mend the first." * several
-    )
-    if scale_is_vague(found):
-        s, error = found.precision_of_noise()
-        warn(
-            f"The record does not fix the noise scale (1 / noise_scale = {s:.3g} +- {error:.3g}), "
-            f"so taps and threshold are in units of the noise. State {option('noise_scale')}, or "
-            "move the threshold away from the mean output."
-        )
-    if stated.hides_offset:
-        warn(
-            "With one constant threshold, the bits cannot tell the output's offset from the noise "
-            f"scale, so taps and threshold are in units of the noise. State {option('offset')}, "
-            f"the output at zero input, or {option('noise_scale')}."
-        )
     history = tuple(
         Iterate(frozen(design.theta(parameters)), objective.loglik(z, value))
         for parameters, (z, value) in zip(frozen(path), ascent.path, strict=True)
@@ -62,7 +53,7 @@ def report(
     assert sums.bins is not None
     bins = sums.bins[sums.bins[:, 0] > 0]
     bins[:, 1:] /= bins[:, :1]
-    return Fit(
+    fit = Fit(
         theta=history[-1].theta,
         stderr=frozen(np.sqrt(np.maximum(cov.diagonal().real, 0))),
         cov=frozen(cov.copy()),
@@ -84,8 +75,30 @@ def report(
         calibration=frozen(bins),
         correlation=frozen(examined.correlation),
         course=frozen(examined.course),
-        checks=checks,
+        checks={},
     )
+    outcomes = examined.checks(*[judge(fit)] if judge else [])
+    several = sum(not check.passed for check in outcomes) > 1
+    advice = "One flaw can fail several checks: mend the first." * several
+    checks = verdict("The fit is", outcomes, advice)
+    _warn_of_units(found, stated)
+    return with_fields(fit, checks=checks, trusted=all_pass(outcomes))
+
+
+def _warn_of_units(found: Maximum, stated: Link) -> None:
+    if scale_is_vague(found):
+        s, error = found.precision_of_noise()
+        warn(
+            f"The record does not fix the noise scale (1 / noise_scale = {s:.3g} +- {error:.3g}), "
+            f"so taps and threshold are in units of the noise. State {option('noise_scale')}, or "
+            "move the threshold away from the mean output."
+        )
+    if stated.hides_offset:
+        warn(
+            "With one constant threshold, the bits cannot tell the output's offset from the noise "
+            f"scale, so taps and threshold are in units of the noise. State {option('offset')}, "
+            f"the output at zero input, or {option('noise_scale')}."
+        )
 
 
 def _of_theta(design: Design, parameters: Floats, cov: Floats) -> tuple[Array, dict[str, Floats]]:

@@ -300,6 +300,12 @@ class Fit(Checked, Saveable):
             states. The columns of a plain matrix count as one input's taps.
         """
         paths, dt = self._paths(), as_number(dt, "dt", positive=True)
+        if isinstance(input, str):
+            check_choice(
+                input, "input", [*dict.fromkeys([*(each[0] for each in paths), *self.structure])]
+            )
+        elif input is not None:
+            as_count(input, "input", 0, len(paths) - 1)
         if input is not None or len(paths) < 2:
             return self.response(input).to_dlti(dt)
         if len(self.structure) > 1 or paths[0][1].poles:

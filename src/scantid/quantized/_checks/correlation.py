@@ -59,6 +59,7 @@ class Correlation:
         shown = self._deviates[:, first - self._lags.start : stop - self._lags.start]
         for k, form, row in zip(probed.chosen.tolist(), probed.layout.forms, shown, strict=True):
             table[1 + k] = row if form.has_lags else np.nan
+            table[1 + k, : -first * form.feedback] = np.nan  # it holds later readings there
         return table
 
     def _peak(self, where: Array) -> Peak:

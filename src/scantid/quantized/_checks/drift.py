@@ -13,6 +13,7 @@ from scantid.quantized._model.layout import Kernel
 from scantid.quantized._passes.scores import cosine_tests, lone_test
 from scantid.quantized._passes.sums import BatchSums
 
+HELD = 0.1  # the scatter of a unit score, below which a prior or a few rows fix its unknown
 GROUPS = {"level": slice(0, 1), "gain": slice(1, 2), "response": slice(2, None)}
 
 
@@ -57,10 +58,12 @@ class Drift(Diagnostic):
         found, driven = self._evidence.found, self._evidence.design.driven
         matrix, taps, scatter = found.final.sums.matrix, self._evidence.point[driven], found.scatter
         assert matrix is not None
-        series = np.empty((len(batches.scores), 2 + (scatter.white.shape[1] if scatter else 0)))
+        white = scatter.white if scatter else batches.scores[:, :0]
+        if found.objective.precision is not None or self._evidence.design.plants:
+            white = white[:, np.vecdot(white.T, white.T) > HELD]
+        series = np.empty((len(batches.scores), 2 + white.shape[1]))
         series[:, 0] = batches.scores[:, Kernel.INTERCEPT] / math.sqrt(found.information)
         length = math.sqrt(abs(taps @ matrix[driven][:, driven] @ taps)) or 1
         series[:, 1] = batches.scores[:, driven] @ (taps / length)
-        if scatter:
-            series[:, 2:] = scatter.white
+        series[:, 2:] = white
         return series

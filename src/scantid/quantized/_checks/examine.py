@@ -33,9 +33,9 @@ class Examined(NamedTuple):
     correlation: Floats = np.empty((0, 0))
     course: Floats = np.empty((0, 3))
 
-    def checks(self) -> list[Check]:
+    def checks(self, *more: Diagnostic) -> list[Check]:
         """The failures, largest first, and then the rest."""
-        return [each.check() for each in sorted(self.diagnostics, key=Diagnostic.rank)]
+        return [each.check() for each in sorted([*self.diagnostics, *more], key=Diagnostic.rank)]
 
 
 def examine(problem: Problem, models: int = 1) -> Examined:

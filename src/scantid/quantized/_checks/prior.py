@@ -3,13 +3,19 @@
 import numpy as np
 
 from scantid._arrays import Floats
+from scantid._linalg import factor
 from scantid.quantized._checks.diagnostic import Diagnostic
 from scantid.quantized._checks.evidence import Evidence
-from scantid.quantized._checks.significance import LEVEL, Finding, sized, worst
+from scantid.quantized._checks.significance import LACKING, LEVEL, Finding, sized, worst
 from scantid.quantized._model.layout import Kernel
 from scantid.quantized._passes.scores import chi_square_chance
+from scantid.quantized._solve.maximum import Maximum
 
 SHARES = 4.0 ** -np.arange(4)  # of a scoring step
+SURE, LOST = (
+    9.0,
+    3.0,
+)  # a tap's squared deviate beside its likest rivals, and the factor that they cost
 FLAT = 1e-30  # information, below which there is no step
 
 
@@ -33,7 +39,12 @@ class PriorTest(Diagnostic):
         self._hardest = int(np.argmax(steps * score))
 
         outcomes = []
-        for step, freedom, tries in ((np.arange(p) == self._hardest, 1, p), (steps, p, 1)):
+        directions = [(np.arange(p) == self._hardest, 1, p), (steps, p, 1)]
+        if found.left_out is not None:  # many small taps add up in the gain
+            directions.append(
+                ((found.left_out[taps] > 0) / np.maximum(coordinates.units[taps], FLAT), 1, 1)
+            )
+        for step, freedom, tries in directions:
             chance, excess, _ = self._along(jacobian[:, taps] @ step, freedom)
             outcomes.append((3 * tries * chance, excess))
         findings = sized(outcomes, found.information * evidence.spread**2)
@@ -47,6 +58,15 @@ class PriorTest(Diagnostic):
         chance = max(chance, chi_square_chance(p, float(score @ z[taps]) / self._inflation))
         size = abs(stretch) * evidence.probed.deviation / evidence.spread
         self.finding = worst(*findings, Finding(min(3 * chance, 1), size))
+        self._rivals = _interchangeable(found, information) if found.left_out is not None else None
+        if self._rivals and not self.finding.fails:
+            self.finding = LACKING
+
+    def statement(self) -> str:
+        if self.finding is not LACKING or not self._rivals:
+            return super().statement()
+        taken, other = map(self._evidence.design.name_of, self._rivals)
+        return f"The record cannot tell the tap {taken} from others, such as {other}."
 
     def _along(self, direction: Floats, freedom: int) -> tuple[float, float, float]:
         """The chance of the rise in this direction, its excess over chance, and the step."""
@@ -63,5 +83,32 @@ class PriorTest(Diagnostic):
         return chance, max(square - freedom * self._inflation, 0), step
 
     def remedy(self) -> str:
+        if self.finding is LACKING:
+            return (
+                "Their columns are too alike: use a whiter input, a longer record or another prior."
+            )
         name = self._evidence.design.name_of(self._hardest)
         return f"The record pulls hardest on {name}: use a wider prior or bounds, another, or none."
+
+
+def _interchangeable(found: Maximum, information: Floats) -> tuple[int, int] | None:
+    """A tap of a sparse fit that the two likest of those left out could replace; and one."""
+    assert found.left_out is not None
+    (out,), design = found.left_out.nonzero(), found.objective.likelihood.record.design
+    shifts = found.fisher @ information[:, out]  # of the unknowns, for a unit of each left out
+    left = information[out[:, None], out] - information[out] @ shifts
+    left[range(len(out)), range(len(out))] = 1 / found.left_out[out]
+    taken = np.zeros(design.size, bool)
+    for places in design.places.values():
+        taken[places] = (found.left_out[places] == 0) & found.left_out[places].any()
+    for parts in design.entries.T[taken[design.entries[0]]]:
+        likeness = (shifts[parts] ** 2).sum(0) * found.left_out[out]
+        near = np.argsort(-likeness)[: 2 * len(parts)]
+        alone = found.fisher[parts, parts]
+        beside = alone + np.vecdot(
+            *[factor(left[near[:, None], near]).whiten(shifts[parts][:, near])] * 2
+        )
+        squares = found.final.z[parts] ** 2
+        if (squares / beside).sum() < min(SURE * len(parts), (squares / alone).sum() / LOST):
+            return int(parts[0]), int(out[near[0]])
+    return None

@@ -1,5 +1,7 @@
 """A record that says too little: of the input's effect, or of the unknowns."""
 
+import math
+
 import numpy as np
 
 from scantid._errors import option
@@ -10,6 +12,9 @@ from scantid.quantized._solve.signal import CERTAIN, signal_chance
 
 SIGNAL_LEVEL = 5e-3
 LEAST_NEAR = 2  # for each unknown
+# Each initial state adds to the bias, which in standard errors is about their number over the root
+# of the information (Neyman and Scott).
+MOST_BIAS, FEW_STATES = 1.5, 10
 
 
 class Signal(Diagnostic):
@@ -43,18 +48,30 @@ class Information(Diagnostic):
         if precision is not None and not found.singular:  # the prior settles some
             self._unknowns -= float(np.vdot(found.fisher[taps, taps], precision))
         self._singular = found.singular
-        enough = self._near >= LEAST_NEAR * self._unknowns and not found.singular
+        weak = found.objective.likelihood.record.prior
+        self._states = weak.states.stop - weak.states.start if weak else 0
+        self._crowded = self._states > MOST_BIAS * math.sqrt(self._near) + FEW_STATES
+        enough = (
+            self._near >= LEAST_NEAR * self._unknowns and not found.singular and not self._crowded
+        )
         self.finding = Finding() if enough else LACKING
 
     def statement(self) -> str:
         if self._singular:
             return "The readings say nothing about some combination of the unknowns."
+        if self._crowded:
+            return (
+                f"The gaps leave {self._states:,} initial states unknown, which would bias a fit "
+                f"whose readings are worth {self._near:,.0f} analogue samples."
+            )
         return (
             f"The readings near a threshold are worth {self._near:,.1f} analogue samples, for "
             f"{self._unknowns:.3g} unknowns."
         )
 
     def remedy(self) -> str:
+        if self._crowded:
+            return "Use fewer and longer experiments, and fill short gaps in the input."
         return (
             "That is too little for the errors to hold: record more, dither, or fit fewer unknowns."
         )

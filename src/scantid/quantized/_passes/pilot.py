@@ -32,12 +32,12 @@ def pilots(
     """Ever coarser ones, until one spans the record."""
     arrays, step = [*inputs, readings, *([] if weights is None else [weights])], 1
     count, total, table = len(inputs), len(readings), link.targets
-    lively = _liveliest(arrays[: count + 1]) if total > ROWS else 0
+    lively = _liveliest(arrays, weights is not None) if total > ROWS else 0
 
     def means(opened: tuple[Sequence[Array], int], block: Integers) -> Floats:
         start, stop = (block[0] - opened[1]).tolist()
         pieces = [each[start:stop] for each in opened[0]]
-        codes = np.nan_to_num(pieces[count], posinf=0).astype(np.intp, copy=False)
+        codes = np.nan_to_num(pieces[count], posinf=0, neginf=0).astype(np.intp, copy=False)
         trust = np.isfinite(pieces[count]) * (1 if weights is None else pieces[-1] > 0)
         rows = [*pieces[:count], table.take(codes, mode="clip") * trust, trust]
         return np.array([_block_means(each, step) for each in rows])
@@ -75,11 +75,13 @@ def _centred(signal: Floats) -> Floats:
     return np.where(tame, signal - signal[tame].mean(), 0)
 
 
-def _liveliest(arrays: Sequence[Array]) -> int:
+def _liveliest(arrays: Sequence[Array], is_weighted: bool) -> int:
     """The first of a few rows from which all the arrays move nearly as much as anywhere."""
     total, moves = len(arrays[0]), np.ones(PLACES)
-    for samples in probe(arrays, PLACES, GLIMPSE):
-        runs = samples.reshape(PLACES, GLIMPSE)
+    glimpses = [each.reshape(PLACES, GLIMPSE) for each in probe(arrays, PLACES, GLIMPSE)]
+    if is_weighted:
+        moves = (glimpses.pop() > 0).mean(1)
+    for runs in glimpses:
         moves *= ((runs[:, 1:] > runs[:, :-1]) | (runs[:, 1:] < runs[:, :-1])).sum(1) + 0.1
     first = int(np.argmax(moves >= moves.max() / 10))
     return first and int(spread(0, total, PLACES, GLIMPSE)[first])

@@ -45,7 +45,8 @@ def add_stretches(
 
     def lift(before: float) -> None:
         for key in [key for key in waiting if key[0] < before]:
-            _lift(total, shape, waiting.pop(key), local, tangent.frame(key))
+            with np.errstate(over="ignore", invalid="ignore"):  # the sums are checked later
+                _lift(total, shape, waiting.pop(key), local, tangent.frame(key))
 
     def take(found: list[tuple[Key, Floats]]) -> None:
         for key, sums in found:

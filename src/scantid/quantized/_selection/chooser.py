@@ -1,15 +1,18 @@
 """Least squares proposes, the likelihood compares, and the checks have the last word."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 
 from scantid._arrays import Array, Floats
 from scantid._terms.poles import may_be_drift, quickest, resized
 from scantid._terms.trend import MOST_PIECES
 from scantid.quantized._checks.examine import Examined, examine
-from scantid.quantized._result import Candidate
+from scantid.quantized._passes.pilot import Pilot
+from scantid.quantized._result import Candidate, Fit
 from scantid.quantized._selection.contest import Contest, Recipe, Standing
+from scantid.quantized._selection.decisive import Decisive
 from scantid.quantized._selection.orders import Orders, descend
 from scantid.quantized._selection.proposals import ladder, proposals
 from scantid.quantized._solve.problem import Problem
@@ -17,8 +20,10 @@ from scantid.quantized._solve.problem import Problem
 Ranking = list[tuple[Recipe, Standing]]
 
 MOST_RANKED, MOST_EXAMINED, PLAUSIBLE = 5, 3, 12.0  # the last in BIC
+MOST_STEPS = 50  # of a climb; a model that needs more has poles to spare
 MOST_TRIED = 40  # models in one search by the likelihood
 MENDABLE = {"tail", "lead", "poles", "convergence"}  # by other orders
+HOPELESS = {"outliers", "signal"}
 COLOURED = 1.5  # a change of the inflation that calls for a new contest
 SHAPES = 3  # roughly those that a search tries independently at each delay
 FLAT, FAR = 0.5, 9.0  # lags in BIC: of a delay that is all but open, and of one that is ruled out
@@ -34,39 +39,61 @@ class Chooser:
         if contest.link.threshold is not None and "offset" in contest.link.held:
             contest.link = contest.link.freed(["offset"])
         self._looped = next(iter(contest.inputs.values())).feedback
-        self._proposals = (
-            [ladder(delays, most_poles)] * len(contest.inputs)
-            if self._looped
-            else proposals(contest, delays, most_poles)
+        self._proposals, self._pilots = (
+            [ladder(delays, most_poles)] * len(contest.inputs),
+            list[Pilot](),
         )
-        self._step = max(each.step for own in self._proposals for each in own)
-        contest.reach = max(
-            each.orders.reach + 2 * each.step for own in self._proposals for each in own
+        if not self._looped:
+            self._proposals, self._pilots = proposals(contest, delays, most_poles)
+        entrants = [each for own in self._proposals for each in own]
+        self._step = max(each.step for each in entrants)
+        leeway = min(
+            max(quickest(own[0].poles) for own in self._proposals), len(contest.readings) // 50
         )
+        contest.reach = max(each.orders.reach + 2 * each.step for each in entrants) + leeway
         contest.needs_all_rows = self._step > 1
 
-    def choice(self) -> tuple[Examined, tuple[Candidate, ...]]:
-        """The examined winner, and the candidates."""
-        ranking = self._ranking(0)
-        if self._may_drift(*ranking[0]) and (pieces := self._pieces(*ranking[0])):
-            ranking = self._ranking(pieces)
+    def choice(self) -> tuple[Examined, tuple[Candidate, ...], Callable[[Fit], Decisive]]:
+        """The examined winner, the candidates, and the check of the choice."""
+        ranking, kept = self._ranking(0), dict(vars(self._contest))
+        pieces = self._pieces(*ranking[0]) if self._may_drift(*ranking[0]) else 0
+        if pieces:
+            chosen, trended = self._settled(self._ranking(pieces))
+        if pieces and isinstance(self._examined[chosen], Examined):
+            ranking = trended
+        else:  # as when a piece holds only readings of one kind
+            vars(self._contest).update(kept)
+            chosen, ranking = self._settled(ranking)
+        if isinstance(found := self._examined[chosen], ValueError):
+            raise found
+        for k in range(len(chosen.orders)):
+            self._bracket(chosen, k)
+        found = found._replace(doubt=self._doubt(chosen) if found.doubt is None else found.doubt)
+        level, longest = dict(ranking)[chosen].bic, self._delays[-1]
+        judge = partial(
+            Decisive, chosen=chosen, contest=self._contest, pilots=self._pilots, longest=longest
+        )
+        return (
+            found,
+            tuple(
+                Candidate(
+                    tuple(self._contest.design(model).structure.values()),
+                    standing.bic - level,
+                    self._failed(model),
+                )
+                for model, standing in sorted(ranking, key=lambda each: each[0] != chosen)
+                if standing.bic < math.inf
+            ),
+            judge,
+        )
+
+    def _settled(self, ranking: Ranking) -> tuple[Recipe, Ranking]:
+        """The winner, once the sensor is known and any failed check has had its search."""
         if self._learns_sensor(*ranking[0]):
             ranking = self._ranking(ranking[0][0].pieces)
         if self._is_mendable(chosen := self._preferred(ranking)):
             chosen = self._preferred(ranking := self._polished(ranking[0][0]))
-        if isinstance(found := self._examined[chosen], ValueError):
-            raise found
-        found = found._replace(doubt=self._doubt(chosen) if found.doubt is None else found.doubt)
-        level = dict(ranking)[chosen].bic
-        return found, tuple(
-            Candidate(
-                tuple(self._contest.design(model).structure.values()),
-                standing.bic - level,
-                self._failed(model),
-            )
-            for model, standing in sorted(ranking, key=lambda each: each[0] != chosen)
-            if standing.bic < math.inf
-        )
+        return chosen, ranking
 
     def _ranking(self, pieces: int) -> Ranking:
         """Each input's proposals in turn. If least squares misjudged them, the search goes on."""
@@ -163,7 +190,9 @@ class Chooser:
             try:
                 models = len(self._delays) * SHAPES * len(model.orders)
                 likelihood = self._contest.pass_of(model, standing.poles, self._stated)
-                self._examined[model] = examine(Problem(likelihood, self._stated), models)
+                self._examined[model] = examine(
+                    Problem(likelihood, self._stated, max_iter=MOST_STEPS), models
+                )
             except ValueError as refusal:
                 self._examined[model] = refusal
         return self._examined[model]
@@ -182,12 +211,23 @@ class Chooser:
 
     def _may_drift(self, model: Recipe, standing: Standing) -> bool:
         """Whether that check fails or could not run, or a slow pole may stand for a drift."""
-        examined = self._examine(model, standing)
-        return (
-            not isinstance(examined, Examined)
-            or "drift" in self._failed(model)
-            or self._is_slow(standing)
-        )
+        if self._is_slow(standing) or not isinstance(self._examine(model, standing), Examined):
+            return True
+        return "drift" in self._failed(model)
+
+    def _bracket(self, model: Recipe, k: int) -> None:
+        """Where a plant's delay is open, try ever further ones until the record rules them out."""
+        contest, orders = self._contest, model.orders[k]
+        level, poles, *_ = contest.standings[model]
+        is_open = orders.poles and any(lag < 4 * FLAT for lag, _ in contest.delayed(model))
+        for shift in (-3, 3) if is_open else ():
+            while (other := orders._replace(delay=orders.delay + shift)).delay in self._delays:
+                if (
+                    other.reach > contest.reach
+                    or contest.bic(model.with_orders(k, other), poles) > level + FAR / 2
+                ):
+                    break
+                shift *= 2
 
     def _doubt(self, model: Recipe) -> Floats | None:
         """How far the parameters move with a standard error of the delay, times the root of 2."""
@@ -201,9 +241,9 @@ class Chooser:
         return any(may_be_drift(each, len(self._contest.readings)) for each in standing.poles)
 
     def _is_mendable(self, model: Recipe) -> bool:
-        """Whether it fails a check that other orders might pass. Wild samples spoil them all."""
+        """Whether it fails a check that other orders might pass. None helps against some flaws."""
         failed = self._failed(model)
-        return bool(MENDABLE.intersection(failed)) and "outliers" not in failed
+        return bool(MENDABLE.intersection(failed)) and not HOPELESS.intersection(failed)
 
     def _failed(self, model: Recipe) -> tuple[str, ...]:
         examined = self._examined.get(model)

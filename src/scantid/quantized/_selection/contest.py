@@ -153,7 +153,7 @@ class Contest:
         return Objective(likelihood, Coordinates(self.link, likelihood.record.scales))
 
     def _standing(self, model: Recipe, objective: Objective, z: Floats, value: float) -> Standing:
-        """An initial state is seen by a few rows only, so it has AIC's price."""
+        """An initial state, which few rows see, has AIC's price; a delay has that of its digits."""
         design, point = objective.likelihood.record.design, objective.coordinates.natural(z)
         plants = iter(design.plants)
         poles = tuple(
@@ -162,6 +162,7 @@ class Contest:
         )
         size = model.size
         price = size * math.log(max(objective.likelihood.weight, 2)) + design.size - size
+        price += 2 * sum(math.log(1 + each.delay) for each in model.orders)
         parameters = point[: design.size].copy()
         parameters[: design.taps] /= objective.coordinates.parameters(z)[Index.PRECISION] or 1
         return Standing(price - 2 * value / self.inflation, poles, z, parameters)

@@ -1,17 +1,20 @@
 """`select_model`: the user's options, checked."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from scantid._arrays import as_count, check_choice
+from scantid._arrays import as_count, as_vector, check_choice
+from scantid._containers import check_aligned, in_memory, index_of
 from scantid._engine import Team, serial_blas
 from scantid._terms.design import Design
 from scantid._terms.lags import lags
 from scantid._terms.lattice import MOST_POLES
 from scantid._terms.term import Term, numbered, vectors
+from scantid._terms.trend import Trend
 from scantid.quantized._fit import COV_KINDS
 from scantid.quantized._model.sensors import Sensor, link_of
 from scantid.quantized._passes.record import checked_rows
@@ -20,11 +23,11 @@ from scantid.quantized._result import Fit
 from scantid.quantized._selection.chooser import Chooser
 from scantid.quantized._selection.contest import Contest
 
-MOST_INPUTS = 16
+MOST_INPUTS, SHORT = 16, 200_000
 
 
 def select_model(
-    u: ArrayLike,
+    u: ArrayLike | Mapping[str, ArrayLike],
     readings: ArrayLike,
     sensor: Sensor,
     *,
@@ -41,12 +44,12 @@ def select_model(
 
     Each input gets `scantid.lags` or `scantid.rational`, whichever has the lowest BIC on the same
     rows, and a `scantid.trend` is added if the offset drifts. Of models that fit about as well, one
-    that passes its checks is preferred. The standard errors are those of the chosen model, and do
-    not allow for the choice.
+    that passes its checks is preferred. The standard errors are those of the chosen model, widened
+    for an open dead time. The check `structure` fails if the record cannot make the choice.
 
     Parameters
     ----------
-    u : array_like, shape (N,) or (N, inputs), or DataFrame
+    u : array_like, shape (N,) or (N, inputs), DataFrame, or dict of vectors
         Up to 16 real inputs.
     readings, sensor, weights, cov, workers, progress
         As for `fit`.
@@ -81,7 +84,19 @@ def select_model(
     >>> print(qz.select_model(u, bits, sensor).structure["u"])
     rational(u, poles=1, zeros=0, delay=40)
     """
-    term = lags(u, 1, initial=initial, feedback=feedback)
+    if isinstance(u, Term | Trend):
+        raise TypeError("select_model takes the input signals, and builds the terms itself.")
+    first: Any = next(iter(u.values()), u) if isinstance(u, Mapping) else u
+    term = lags(
+        first,
+        1,
+        initial=initial,
+        feedback=feedback,
+    )
+    if isinstance(u, Mapping):
+        columns = Design({name: as_vector(each, repr(name)) for name, each in u.items()})
+        check_aligned(**{repr(name): index_of(each) for name, each in u.items()})
+        term = replace(term, signals=tuple(columns.signals), names=tuple(u))
     return select(term, readings, sensor, max_poles, max_delay, weights, cov, workers, progress)
 
 
@@ -110,6 +125,11 @@ def select(
         else min(as_count(max_delay, "max_delay", least), len(term) // 2)
     )
     stated = link_of(sensor, design := Design(term), readings=readings, weights=weights)
+    if len(term) <= SHORT:  # so many passes over a few rows are quickest here
+        term, readings = (
+            replace(term, signals=tuple(map(in_memory, term.signals))),
+            in_memory(readings),
+        )
     names = term.names or numbered("u", term.inputs)
     if len(set(names)) < len(names):
         raise ValueError(f"The inputs' names repeat: {names}. Give each its own.")
@@ -126,5 +146,5 @@ def select(
             range(least, max(longest, least) + 1),
             as_count(max_poles, "max_poles", 0, MOST_POLES),
         )
-        examined, candidates = chooser.choice()
-        return replace(report(examined, sensor, cov, stated), candidates=candidates)
+        examined, candidates, judge = chooser.choice()
+        return replace(report(examined, sensor, cov, stated, judge), candidates=candidates)

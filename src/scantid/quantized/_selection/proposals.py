@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scantid._arrays import Array
+from scantid._arrays import Array, Floats
 from scantid._terms.poles import at_pace, may_be_drift, spaced_poles
 from scantid.quantized._passes.pilot import Pilot, pilots
 from scantid.quantized._selection.contest import Contest
@@ -17,6 +17,7 @@ MOST_DELAY = 8192  # steps of a pilot
 MOST_LOOP_DELAY = 256
 MARGIN, CLOSE_ENTRIES = 12.0, 3  # of BIC, within which so many orders enter
 FAR, FAR_SHARE = 40.0, 0.25  # the lag in BIC, and of the gain, within which a simpler kind enters
+BANDS, BAND_BINS = 12, 60  # at most, and at least in each, where inputs are compared
 LUCK = 6.0  # of BIC, beside the price of a delay: what an input must gain to count at all
 
 
@@ -28,12 +29,18 @@ class Entrant(NamedTuple):
     step: int = 1
 
 
-def proposals(contest: Contest, delays: range, most_poles: int) -> list[list[Entrant]]:
-    """Those of least squares, the likeliest first. Coarser pilots follow while a plant is slow."""
+def proposals(
+    contest: Contest, delays: range, most_poles: int
+) -> tuple[list[list[Entrant]], list[Pilot]]:
+    """Those of least squares, the likeliest first; and its pilots, coarser while a plant is slow.
+
+    One of several inputs may also have no effect.
+    """
     signals = [term.signals[0] for term in contest.inputs.values()]
-    found: list[list[Entrant]] = [[] for _ in signals]
+    found, seen = [list[Entrant]() for _ in signals], []
     for pilot in pilots(signals, contest.readings, contest.weights, contest.link, contest.team):
         lists = _shortlists(pilot, delays[-1], most_poles)
+        seen.append(pilot)
         is_slow = [
             bool(each.trial and each.best.poles and not is_settled(each.raw, each.trial, 0))
             for each in lists
@@ -43,7 +50,8 @@ def proposals(contest: Contest, delays: range, most_poles: int) -> list[list[Ent
             found[k] = ours + found[k][:2] if ours else found[k]
         if any(found) and not any(is_slow):
             break
-    return [own or [Entrant(Orders(0, 1, delays.start), np.empty(0))] for own in found]
+    nothing = Entrant(Orders(0, 1, delays.start), np.empty(0))
+    return [own + [nothing] * (len(found) > 1 or not own) for own in found], seen
 
 
 def ladder(delays: range, most_poles: int) -> list[Entrant]:
@@ -54,16 +62,34 @@ def ladder(delays: range, most_poles: int) -> list[Entrant]:
 
 
 def _shortlists(pilot: Pilot, longest: int, most_poles: int) -> list[Shortlist]:
-    """Each input's, for what the others leave."""
+    """Each input's, for what the others leave.
+
+    The first input takes the effects of all that are like it. So the search starts again from the
+    last, on that part of each input which the earlier ones do not share.
+    """
     delays = range(min(longest // pilot.step, MOST_DELAY, len(pilot.targets) // 2) + 1)
-    outputs, lists = np.zeros_like(pilot.inputs), list[Shortlist]()
-    for _ in range(1 + (len(outputs) > 1)):
-        lists = []
-        for k, u in enumerate(pilot.inputs):
-            targets = pilot.targets - outputs.sum(0) + outputs[k]
-            lists.append(Shortlist(u, targets, pilot.trust, delays, most_poles))
-            outputs[k] = lists[k].output() if len(outputs) > 1 else 0
-    return lists
+    outputs, inputs = np.zeros_like(pilot.inputs), range(len(pilot.inputs))
+
+    def search(k: int, u: Floats) -> Shortlist:
+        targets = pilot.targets - outputs.sum(0) + outputs[k]
+        shortlist = Shortlist(u, targets, pilot.trust, delays, most_poles)
+        outputs[k] = shortlist.output(pilot.inputs[k]) if len(inputs) > 1 else 0
+        return shortlist
+
+    for k in inputs[:-1]:
+        search(k, pilot.inputs[k])
+    for k in inputs[:0:-1]:
+        search(k, _unshared(pilot.inputs[k], pilot.inputs[:k]))
+    return [search(k, pilot.inputs[k]) for k in inputs]
+
+
+def _unshared(u: Floats, others: Floats) -> Floats:
+    """What is left of a signal after least squares on others, in each of some bands."""
+    own, spectra = np.fft.rfft(u), np.fft.rfft(others)
+    edges = np.unique(np.geomspace(1, len(own) / BAND_BINS + 1, BANDS).astype(int) - 1) * BAND_BINS
+    for band in map(slice, edges, [*edges[1:-1], None]):
+        own[band] -= np.linalg.lstsq(spectra[:, band].T, own[band])[0] @ spectra[:, band]
+    return np.fft.irfft(own, len(u))
 
 
 def _entrants(shortlist: Shortlist, step: int) -> list[Entrant]:

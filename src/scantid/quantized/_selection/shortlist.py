@@ -60,13 +60,13 @@ class Shortlist:
             (self.raw.at(*self._trials[each][:2]) for each in self.entries if each.poles), None
         )
 
-    def output(self) -> Floats:
-        """What the best makes of the input."""
+    def output(self, u: Floats) -> Floats:
+        """What the best makes of an input."""
         raw, (poles, taps, delay) = self.raw, self.best
         if poles and self.trial:
-            return raw.output(self.trial)
+            return Regression(u, raw.targets).output(self.trial)
         response = factor(_toeplitz(raw, taps)).solve(raw.correlation[delay : delay + taps])
-        return np.convolve(np.pad(raw.u, (delay, 0)), response)[: raw.rows]
+        return np.convolve(np.pad(u, (delay, 0)), response)[: raw.rows]
 
     def _by_order(self, most: int, trust: Floats) -> list[Trial]:
         """Raise the order while that pays. Returns the best's plant, the next, and all lower."""
@@ -114,10 +114,12 @@ class Shortlist:
         yield from orders.simpler()
         yield from orders.neighbours(quickest(lattice.poles), self._delays)
         if orders.taps > 1:  # zeros may stand in for a delay
-            weights = np.linalg.solve(lattice.mixing.T, self._trials[orders].factors[: orders.taps])
+            weights = np.asarray(
+                np.linalg.solve(lattice.mixing.T, self._trials[orders].factors[: orders.taps])
+            )
             numerator = lattice.coefficients(weights)[: orders.taps]
             centroid = numerator @ np.arange(orders.taps) / (numerator.sum() or 1)
-            if (delay := orders.delay + round(centroid)) in self._delays:
+            if (delay := orders.delay + round(float(centroid))) in self._delays:
                 yield Orders(orders.poles, 1, delay)
 
     def _finite(self) -> dict[Orders, Entry]:

@@ -30,7 +30,8 @@ def pass_for(
     """That of a whole record. The angles of a user's `start` join the guess."""
     guess = None
     if design.plants:
-        guess = guess_for(design, *checked_rows(design, readings, weights), link, team)
+        with np.errstate(all="ignore"):  # the pass names what is too large
+            guess = guess_for(design, *checked_rows(design, readings, weights), link, team)
         guess.angles.extend([] if start is None else [start[design.taps :]])
     return LikelihoodPass(SensorRecord(design, readings, link, weights, guess=guess), team)
 
@@ -54,8 +55,10 @@ def guess_for(design: Design, readings: Any, weights: Any, link: Link, team: Tea
             break
     found.sort(key=lambda each: -each[0])
     angles = [each for _, each, _ in found]
-    if design.feedback:  # least squares then sees the controller, not the plant
-        for scale in 4.0 ** np.arange(np.log(len(design) / 10) / np.log(4)):
+    # Least squares sees the controller in a closed loop, and runs on through gaps.
+    if design.feedback or any(len(each.runs) > 1 for each in design.plants):
+        longest = min(np.diff(each.runs).max() for each in design.plants)
+        for scale in 4.0 ** np.arange(np.log(longest / 3) / np.log(4)):
             angles.append(
                 np.concatenate(
                     [angles_for(spaced_poles(each.poles, scale)) for each in design.plants]

@@ -13,6 +13,7 @@ from scantid.quantized._solve.regression import SETTLED, Regression, Trial
 
 LEADERS, RIVAL = 2, 12.0  # the last is a gap in log-likelihood that the readings may yet close
 DISTINCT = 0.15  # in angle
+MANY = 5
 SCALE_RATIO = 5.0  # between the time constants of starts
 TALL = 11.0  # a peak of the coherence over its median, which chance seldom gives
 
@@ -60,6 +61,8 @@ def _starts(fitter: Regression, count: int, delays: range, few: bool) -> Iterato
     """Real poles about each time scale, and ringing ones where the input and output cohere."""
     for power in np.arange(few, max(math.log(fitter.rows / 20, SCALE_RATIO), 2), 1 + few):
         yield spaced_poles(count, SCALE_RATIO**power)
+    if count > MANY:  # so many real poles are a poor start; from none, the first step is ARX
+        yield np.zeros(count)
     if count > 1:
         for pole in resonances(fitter, best_delay(fitter, Lattice(np.zeros(1), 1), delays)):
             yield with_pair(spaced_poles(count - 2, 10), pole)

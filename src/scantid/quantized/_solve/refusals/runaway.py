@@ -38,7 +38,9 @@ def refusal(objective: Objective, ascent: Ascent) -> NoFiniteEstimateError:
         direction, units = direction / (np.linalg.norm(direction) or 1), np.ones(len(direction))
     along = _named(design.names(), direction, units)
     within, prior = option("within=Ball(...)"), option("prior=Ridge(...)")
-    remedies = f"Bound the taps with {within}, or use {prior} or more data."
+    remedies = f"Use {prior} or more data."
+    if design.is_plain:
+        remedies = f"Bound the taps with {within}, or use {prior} or more data."
     if not direction.any():
         message = (
             "The likelihood rises for ever as the sensor's own parameters run away, as when every "
