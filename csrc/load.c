@@ -41,6 +41,18 @@ INLINE vec adjacent_samples(const char *from, st_type type)
     return type == ST_F64 ? load((const double *)from) : x;
 }
 
+/* One part of adjacent complex numbers. */
+INLINE vec evens(vec a, vec b)
+{
+#if LANES == 8
+    return SHUFFLE(mask, a, b, 0, 2, 4, 6, 8, 10, 12, 14);
+#elif LANES == 4
+    return SHUFFLE(mask, a, b, 0, 2, 4, 6);
+#else
+    return SHUFFLE(mask, a, b, 0, 2);
+#endif
+}
+
 /* A 64-bit integer can have more digits than a double, so its halves lose the centre in turn. */
 static void load_long(double *out, const char *from, ptrdiff_t stride, ptrdiff_t n, double centre)
 {
@@ -65,6 +77,8 @@ INLINE int load_as(double *out, const char *from, ptrdiff_t stride, ptrdiff_t n,
         vec x = {0};
         if (stride == size_of(type))
             x = adjacent_samples(from + i * stride, type);
+        else if (type == ST_F64 && stride == 2 * sizeof(double) && i + LANES < n)
+            x = evens(load((const double *)from + 2 * i), load((const double *)from + 2 * i + LANES));
         else
             UNROLLED for (int lane = 0; lane < LANES; lane++)
                 x[lane] = one_sample(from + (i + lane) * stride, type);

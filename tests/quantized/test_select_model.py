@@ -139,9 +139,8 @@ def test_rows_without_weight_are_not_searched(rng):
 def test_a_runner_up_with_another_step_response_is_named():
     rng = np.random.default_rng(0)
     u = rng.choice([-1.0, 1.0], 101).repeat(100)[:10_000]
-    output = lowpass(lowpass(u, 1, 40, 15), 1, 10, 0) + signal.lfilter(
-        [0.05], [1, -0.99], rng.standard_normal(10_000)
-    )
+    output = lowpass(lowpass(u, 1, 40, 15), 1, 10, 0)
+    output += signal.lfilter([0.05], [1, -0.99], rng.standard_normal(10_000))
     bits = output + 0.3 * rng.standard_normal(10_000) > 0.1
     with pytest.warns(FitWarning, match="fits about as well, yet its step response differs"):
         qz.select_model(u, bits, qz.Comparator("above", noise_scale=0.3))

@@ -89,6 +89,8 @@ class Chart:
         self.stretches = np.column_stack([starts, edges[1:]])[inside]
         self.segments = [(each[inside] // 2).tolist() for each in segments]
         self.pieces = (np.searchsorted(knots, starts[inside], "right") - 1).tolist()
+        self.maps: dict[tuple[int, int], dict[tuple[int, int], tuple[Integers, Floats]]] = {}
+        """The places and slopes of frames, which without plants serve every point."""
         self.made = sum(each.taps + 2 * each.poles for each in self.plants) + bool(self.ramp)
 
     def among(self, stretch: int, rail: int, last: Integers) -> Integers:
@@ -130,8 +132,9 @@ class Frame(NamedTuple):
         return np.concatenate([scores[..., :plain], scores[..., plain:] @ self.slopes], axis=-1)
 
     def add_matrix(self, total: Floats, matrix: Floats) -> None:
-        """Add an information matrix."""
-        total[self.places[:, None], self.places] += self.lifted(self.lifted(matrix).T)
+        """Add an information matrix to a contiguous total."""
+        entries = (self.places * len(total))[:, None] + self.places
+        total.ravel()[entries] += self.lifted(self.lifted(matrix).T)
 
 
 class Tangent:
@@ -157,6 +160,7 @@ class Tangent:
         self.count, self.size = len(points), len(self._plain) + chart.made + len(self._last)
         self._angles = np.arange(chart.size - sum(each.poles for each in chart.plants), chart.size)
         self._frames: dict[tuple[int, int], Frame] = {}
+        self._maps = {} if chart.plants else chart.maps.setdefault((stop, further), {})
 
     def visit(
         self, runs: Integers, rails: int, maker: Recursive | None = None
@@ -183,13 +187,21 @@ class Tangent:
         return Recursive(self._filters, bool(self.chart.ramp))
 
     def frame(self, key: tuple[int, int]) -> Frame:
-        """That of a stretch and a rail."""
+        """That of a stretch and a rail. The kernel's point is linear in all but the angles."""
         if key not in self._frames:
-            self._frames[key] = self._frame(*key)
+            if key not in self._maps:
+                self._maps[key] = self._map(*key)
+            places, slopes = self._maps[key]
+            plain, linear = len(self._plain), len(places) - len(self._angles)
+            points, ours = np.empty((self.count, self.size)), self._points.take(places[:linear], 1)
+            points[:, :plain], points[:, plain:] = (
+                ours[:, :plain],
+                ours[:, plain:] @ slopes[:, : linear - plain].T,
+            )
+            self._frames[key] = Frame(points, places, slopes)
         return self._frames[key]
 
-    def _frame(self, stretch: int, rail: int) -> Frame:
-        """The kernel's point is linear in all parameters but the angles."""
+    def _map(self, stretch: int, rail: int) -> tuple[Integers, Floats]:
         chart, point = self.chart, self._points[0]
         segments = [each[stretch] for each in chart.segments]
         places, among = self._plain, chart.among(stretch, rail, self._last)
@@ -215,8 +227,4 @@ class Tangent:
             )
             column += len(rise)
         slopes.ravel()[chart.made * slopes.shape[1] + column :: slopes.shape[1] + 1] = 1
-        made = self._points[:, among] @ slopes[:, : len(among)].T
-        points = np.concatenate(
-            [self._points[:, places], made], axis=1, out=np.empty((self.count, self.size))
-        )
-        return Frame(points, np.concatenate([places, among, self._angles]), slopes)
+        return np.concatenate([places, among, self._angles]), slopes

@@ -51,8 +51,9 @@ class LikelihoodPass:
         self._may_be_single = self._single = record.fits_floats and self._columns >= SINGLE_COLUMNS
         self.weight = float(self.count * design.rails)
         """That of the readings which the last pass could use."""
-        worth = 3.2 if chart else 1.8  # a subsample shows the curvature of a trend's pieces poorly
-        self.hessian_is_cheap = self.cost(Order.HESSIAN) < worth * self.cost(Order.SCORE)
+        self.hessian_is_cheap = not chart and self.cost(Order.HESSIAN) < 1.8 * self.cost(
+            Order.SCORE
+        )
         self.hessian_is_dear = self._columns >= 48 and self.count * self._columns**2 > 1e8
 
     def cost(self, order: Order, extra: int = 0) -> float:
@@ -76,7 +77,10 @@ class LikelihoodPass:
             return None
         if chart := self.record.design.chart:
             # Rows keep their places in time. The first see the initial state.
-            count = min(max(CHARTED_RUNS, 3 * len(chart.stretches)), rows // VECTOR)
+            count = max(CHARTED_RUNS, 3 * len(chart.stretches))
+            if not chart.plants and record.opened:  # short runs cost nothing, and see each piece
+                count = max(rows // length, 10 * count)
+            count = min(count, rows // VECTOR)
             starts = spread(*self.rows.runs[0].tolist(), count, length := rows // count).copy()
             starts[0] = self.rows.runs[0, 0]
             if 2 * count * self.record.memory > self.count and rows > self.count / 50:

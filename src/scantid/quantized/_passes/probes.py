@@ -100,7 +100,9 @@ def probe_pass(
     past = min(max(whole.count // 4, RESIDUAL_EDGES[-1]), MOST_PAST) * design.has_lags
     chosen, forms, responses, lengths = _strongest(record, v, past)
     layout = _layout(forms, past, design.feedback or link.has_band, peak)
-    runs = _runs(whole, final, wanted, min(duty / BUSY, 1), max(RUN, len(layout.lags)))
+    runs = _runs(
+        whole, final, wanted // design.rails, min(duty / BUSY, 1), max(RUN, len(layout.lags))
+    )
     length = int(runs[0, 1] - runs[0, 0])
     if chart and not any(chart.cut(runs)):
         runs = one_run(first := chart.stretches[0, 0], min(first + length, len(design)))

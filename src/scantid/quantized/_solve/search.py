@@ -26,7 +26,8 @@ def stages(whole: Objective) -> Iterator[Objective]:
     """Growing subsamples, each with its share of the prior, and then the whole record."""
     total, coordinates = whole.likelihood.count, whole.coordinates
     smallest = max(2048, 48 * coordinates.unknowns.size) * (3 if coordinates.link.rates else 1)
-    smallest = max(smallest, POLE_ROWS * coordinates.unknowns.is_curved)
+    design = whole.likelihood.record.design
+    smallest = max(smallest // design.rails, POLE_ROWS * bool(design.plants))
     sizes, rows = [], total // GROWTH
     if whole.hessian_pays:
         rows = max(rows, min(total // 5, CLOSE_ENOUGH))
