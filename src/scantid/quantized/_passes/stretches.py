@@ -9,7 +9,7 @@ from scantid._engine import Rows
 from scantid._kernels import likelihood as kernel
 from scantid._terms.chart import Frame, Tangent
 from scantid.quantized._passes.record import Rails
-from scantid.quantized._passes.sums import Order, Shape
+from scantid.quantized._passes.sums import BINNED, Order, Shape
 
 Key = tuple[int, int]
 
@@ -62,11 +62,13 @@ def _lift(total: Floats, shape: Shape, sums: Floats, local: Shape, frame: Frame)
     total[:, : kernel.HEAD_SIZE] += sums[:, : kernel.HEAD_SIZE]
     if shape.order is Order.VALUE:
         return
-    ours, theirs = shape.split(total[0]), local.split(sums[0])
-    ours.score[frame.places] += frame.lifted(theirs.score)
-    if ours.matrix is not None and theirs.matrix is not None:
-        frame.add_matrix(ours.matrix, theirs.matrix)
+    (score, matrix, rest), theirs = shape.split(total[0]), local.split(sums[0])
+    score[frame.places] += frame.lifted(theirs[0])
+    if matrix is not None and theirs[1] is not None:
+        frame.add_matrix(matrix, theirs[1])
     if shape.batches:
-        ours.batches[:, frame.places] += frame.lifted(theirs.batches[:, :-1])
-        ours.batches[:, -1] += theirs.batches[:, -1]
-    ours.bins[:] += theirs.bins
+        table, own = shape.table(rest), local.table(theirs[2])
+        table[:, frame.places] += frame.lifted(own[:, :-1])
+        table[:, -1] += own[:, -1]
+    if shape.binned:
+        rest[-BINNED:] += theirs[2][-BINNED:]

@@ -10,6 +10,8 @@ from scantid._arrays import Floats, Integers
 from scantid._kernels import likelihood as kernel
 from scantid.quantized._model.layout import Kernel
 
+BINNED = 4 * kernel.BIN_COUNT  # the numbers in the bins
+
 
 class Order(enum.IntEnum):
     """What a pass adds up beside the log-likelihood."""
@@ -43,15 +45,6 @@ class Sums:
     bins: Floats | None
 
 
-class Views(NamedTuple):
-    """The parts of a flat array that follow its head."""
-
-    score: Floats
-    matrix: Floats | None
-    batches: Floats
-    bins: Floats
-
-
 class Shape(NamedTuple):
     """That of the sums for d parameters."""
 
@@ -65,26 +58,31 @@ class Shape(NamedTuple):
         """The numbers that the kernel adds up."""
         d, order, batches, binned = self
         matrix = d * d * (order >= Order.HESSIAN)
-        return kernel.HEAD_SIZE + d + matrix + batches * (d + 1) + 4 * kernel.BIN_COUNT * binned
+        return kernel.HEAD_SIZE + d + matrix + batches * (d + 1) + BINNED * binned
 
-    def split(self, flat: Floats) -> Views:
-        """Views of its parts."""
-        d, order, batches, _ = self
-        start, square = kernel.HEAD_SIZE + d, order >= Order.HESSIAN
-        stop = start + d * d * square
-        matrix, end = flat[start:stop].reshape(d, d) if square else None, stop + batches * (d + 1)
-        table = flat[stop:end].reshape(-1, d + 1)
-        return Views(flat[kernel.HEAD_SIZE : start], matrix, table, flat[end:])
+    def split(self, flat: Floats) -> tuple[Floats, Floats | None, Floats]:
+        """Views of the score, of the matrix, and of the rest: the batches and then the bins."""
+        d = self.d
+        start = kernel.HEAD_SIZE + d
+        if self.order < Order.HESSIAN:
+            return flat[kernel.HEAD_SIZE : start], None, flat[start:]
+        stop = start + d * d
+        return flat[kernel.HEAD_SIZE : start], flat[start:stop].reshape(d, d), flat[stop:]
+
+    def table(self, rest: Floats) -> Floats:
+        """A view of the batches, a row for each."""
+        return rest[: self.batches * (self.d + 1)].reshape(-1, self.d + 1)
 
     def unpack(self, flat: Floats, batch: int = 0, first: int = 0) -> Sums:
         """Name the parts. Batches of `batch` rows start at row `first`."""
         value, weight, squared_weight, rows = flat[:4].tolist()
-        (score, matrix, table, bins), batches, d = self.split(flat), None, self.d
+        (score, matrix, rest), batches, d = self.split(flat), None, self.d
         if batch:
+            table = self.table(rest)
             (filled,) = np.logical_or(table[:, d], table[:, Kernel.INTERCEPT - 1]).nonzero()
             filled = filled if len(filled) else np.zeros(1, int)
             table = table if len(filled) == len(table) else table[filled]
             batches = BatchSums(table[:, :d], table[:, d], first + batch * filled, batch)
             score = batches.scores.sum(0)
-        binned = bins.reshape(-1, 4) if self.binned else None
+        binned = rest[-BINNED:].reshape(-1, 4) if self.binned else None
         return Sums(value, weight, squared_weight, int(rows), score, matrix, batches, binned)

@@ -140,7 +140,11 @@ class Squares:
         record = self._objective.likelihood.record
         spreads = record.scales.spreads
         spiky = self._form.diagonal()[Kernel.COLUMNS] > 3 * self._weight * spreads**2
-        if (spiky & (record.by_column(record.spreads) > 0)).any() and not self._limited:
+        if (
+            spiky.any()
+            and (spiky & (record.by_column(record.spreads) > 0)).any()
+            and not self._limited
+        ):
             try:
                 limits = record.by_input(np.where(record.spreads, 5 * record.spreads, np.inf))
                 tame = Squares(self._objective, limits, self._angles)
