@@ -134,6 +134,7 @@ def _bode(gain: Axes, phase: Axes | None, responses: list[Response], dt: float) 
     gain.set_ylim(max(np.min(levels) - 6, np.max(levels) - 80), np.max(levels) + 4)
     for axes in filter(None, (gain, phase)):
         axes.set(xscale="linear" if two_sided else "log", xlim=cycles[[0, -1]] / dt)
+        axes.tick_params(which="minor", labelbottom=False)
         if two_sided:
             axes.locator_params(axis="x", nbins=4)
     if phase and not two_sided:  # a dead time would dwarf the rest
