@@ -1,7 +1,6 @@
 """What a fit returns."""
 
 import itertools
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -22,10 +21,7 @@ from scantid.quantized._model.sensors import Sensor, link_of
 from scantid.quantized._new_rows import matched, mean_loglik, rebuilt
 from scantid.quantized._passes.forward import chances
 from scantid.quantized._response import Response
-
-ANY, POSITIVE = (-np.inf, np.inf), (0, np.inf)
-# Of the sensor's fields. The others are rates.
-RANGES = {"threshold": ANY, "offset": ANY, "noise_scale": POSITIVE, "hysteresis": POSITIVE}
+from scantid.quantized._summary import quantiles, summary_of
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -164,7 +160,7 @@ class Fit(Checked, Saveable):
             For complex taps, the bounds of the real and of the imaginary part.
         """
         direction = (1 + 1j) / np.sqrt(2) if np.iscomplexobj(self.theta) else 1
-        return self.theta[:, None] + self.stderr[:, None] * _quantiles(level) * direction
+        return self.theta[:, None] + self.stderr[:, None] * quantiles(level) * direction
 
     def response(self, name: str | int | None = None) -> Response:
         """The system from one input to the output.
@@ -346,50 +342,7 @@ class Fit(Checked, Saveable):
         -------
         str
         """
-        names = [name for each in self.structure.values() for name in each.names()]
-        rows = [(*row, ANY) for row in zip(names, self.theta.real, self.stderr, strict=True)]
-        if np.iscomplexobj(self.theta):
-            rows = [
-                (f"{name} {part}", getattr(value, part), error / np.sqrt(2), ANY)
-                for name, value, error in zip(names, self.theta, self.stderr, strict=True)
-                for part in ("real", "imag")
-            ]
-        plants = {
-            label: self.response(k)
-            for k, (label, form, _) in enumerate(self._paths())
-            if form.poles
-        }
-        rows += [
-            (f"{name} gain", each.gain, each.gain_stderr, ANY) for name, each in plants.items()
-        ]
-        for name, error in self.sensor_stderr.items():
-            rows.append((name, self.sensor._estimate(name), error, RANGES.get(name, (0, 1))))
-        width = max(len(row[0]) for row in rows)
-        heads = "".join(f"{head:>13}" for head in ("estimate", "stderr", "2.5%", "97.5%"))
-        lines = [
-            *[_described(self.structure.values())]
-            * bool(plants or self.candidates or len(self.structure) > 1),
-            str(self.sensor),
-            f"{self.n_samples:,} samples, log-likelihood {self.loglik:.4f}, {self.cov_kind} "
-            f"covariance, {'converged' if self.converged else 'NOT CONVERGED'}",
-            *["Taps and threshold are in units of the noise."] * self.relative,
-            *self._verdict_lines(),
-            "",
-            " " * width + heads,
-        ]
-        for name, value, error, bounds in rows:
-            numbers = [error, *(value + error * _quantiles(0.95)).clip(*bounds)]
-            rest = "".join(f"{number:13.6g}" for number in numbers)
-            rest = "   at its bound" if np.isnan(error) else rest
-            lines.append(f"{name:<{width}}{value:13.6g}{rest}")
-        for name, each in plants.items():
-            lines += ["", f"From {name}: {_in_time(each, dt)}."]
-        if self.candidates[1:]:
-            lines += ["", "Runners-up, by how much worse their BIC is:"]
-        for other in self.candidates[1:]:
-            failed = f"; it fails {', '.join(other.failed)}" * bool(other.failed)
-            lines.append(f"{other.bic:+10.1f}  {_described(other.terms)}{failed}")
-        return "\n".join(lines)
+        return summary_of(self, dt)
 
     def _paths(self) -> list[tuple[str, Structure, slice]]:
         """Each input with lags or poles, and its part of theta. A lone matrix counts as taps."""
@@ -419,26 +372,3 @@ class Fit(Checked, Saveable):
         sensor = self.sensor._for_new_rows({"threshold": threshold, "flips": flips})
         theta = np.concatenate([self.theta[self.terms[name]] for name in terms])
         return design, theta, link_of(sensor, design, **per_row)
-
-
-def _described(forms: Iterable[Structure]) -> str:
-    return " + ".join(map(str, forms))
-
-
-def _in_time(response: Response, dt: float | None) -> str:
-    unit, dt = ("samples", 1.0) if dt is None else ("s", as_number(dt, "dt", positive=True))
-    words = [f"a dead time of {dt * response.delay:.4g} {unit}"] * bool(response.delay)
-    for pole in response.poles[response.poles.imag >= 0]:
-        turn = abs(np.angle(pole))
-        period = f" that rings every {2 * np.pi * dt / turn:.4g} {unit}" if turn else ""
-        words.append(f"a time constant of {-dt / np.log(abs(pole) or 1e-300):.4g} {unit}{period}")
-    return "; ".join(words)
-
-
-def _quantiles(level: float) -> Floats:
-    from statistics import NormalDist
-
-    if not 0 < as_number(level, "level") < 1:
-        raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level}.")
-    reach = NormalDist().inv_cdf((1 + level) / 2)
-    return np.array([-reach, reach])
