@@ -18,9 +18,9 @@ LAYERS = [
     ["quantized", "blind"],
     ["cumulants"],
     ["_terms", "_io"],
-    ["_engine"],
+    ["_engine", "_linalg"],
     ["_kernels", "kernels"],
-    ["_checks", "_figures", "_linalg"],
+    ["_checks", "_figures", "_stack"],
     ["_arrays"],
     ["_errors", "_containers"],
 ]

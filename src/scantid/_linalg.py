@@ -1,4 +1,7 @@
-"""Small symmetric systems, judged after scaling so that the parameters' units do not matter."""
+"""Small symmetric systems, judged after scaling so that the parameters' units do not matter.
+
+But for `eigenvalues`, `root_of` and `rank`, each function also takes a stack of them.
+"""
 
 import functools
 from contextlib import suppress
@@ -7,6 +10,11 @@ from typing import Any
 import numpy as np
 
 from scantid._arrays import Array, Floats
+from scantid._kernels.stacks import along as along
+from scantid._kernels.stacks import cholesky, substituted
+from scantid._kernels.stacks import congruent as congruent
+from scantid._kernels.stacks import relative_size as relative_size
+from scantid._stack import anywhere, live, only, where
 
 # Sums of products are good to about 1e-15, so smaller pivots and eigenvalues are rounding.
 LEAST_PIVOT, LEAST_EIGENVALUE = 1e-14, 1e-13
@@ -27,37 +35,81 @@ class Cholesky:
     def __init__(self, matrix: Floats) -> None:
         self.matrix = matrix
         self.root: Floats
-        self.root, failure = _lapack().dpotrf(matrix)
-        pairs = zip(self.root.diagonal().tolist(), matrix.diagonal().tolist(), strict=True)
-        self.pivot = 0.0 if failure else min([root * root / entry for root, entry in pairs])
+        if matrix.ndim > 2:
+            self.root, self.pivot = cholesky(matrix)
+        else:
+            self.root, failure = _lapack().dpotrf(matrix)
+            pairs = zip(self.root.diagonal().tolist(), matrix.diagonal().tolist(), strict=True)
+            self.pivot = np.float64(0 if failure else min([a * a / entry for a, entry in pairs]))
         self.definite = self.pivot > LEAST_PIVOT
 
     def solve(self, right: Floats) -> Floats:
-        """The inverse times `right`."""
-        solution: Floats = _lapack().dpotrs(self.root, right)[0]
-        return solution
+        """The inverse times a vector or a matrix."""
+        if self.root.ndim == 2:
+            solution: Floats = _lapack().dpotrs(self.root, right)[0]
+            return solution
+        if right.ndim == 2:
+            return substituted(self.root, right[:, None], True)[:, 0]
+        return substituted(self.root, right.mT, True).mT
 
     def whiten(self, rows: Floats) -> Floats:
         """Each row times the inverse of the upper factor."""
-        solution: Floats = _lapack().dtrtrs(self.root, rows.T, 0, 1)[0].T
-        return solution
+        if self.root.ndim == 2:
+            solution: Floats = _lapack().dtrtrs(self.root, rows.T, 0, 1)[0].T
+            return solution
+        return substituted(self.root, rows.reshape(len(rows), -1, rows.shape[-1]), False).reshape(
+            rows.shape
+        )
 
     def whitener(self) -> Floats:
         """The inverse of the upper factor."""
+        if self.root.ndim > 2:
+            return substituted(self.root, np.eye(self.root.shape[-1]), False)
         half: Floats = _lapack().dtrtri(self.root)[0]
         return half
 
     def inverse(self) -> Floats:
         """The whole inverse."""
         half = self.whitener()
-        return half @ half.T
+        return half @ half.mT
+
+
+def diagonal(matrix: Array) -> Array:
+    """A view of it."""
+    return matrix.diagonal(0, -2, -1)
+
+
+def with_diagonal(matrix: Floats, entries: Floats) -> Floats:
+    """A copy with these on its diagonal."""
+    other = matrix.copy()
+    other.reshape(*matrix.shape[:-2], -1)[..., :: matrix.shape[-1] + 1] = entries
+    return other
+
+
+def times(matrix: Floats, vectors: Floats) -> Floats:
+    """The matrix times a vector, or times each of several."""
+    if matrix.ndim == 2:
+        return vectors @ matrix.T
+    if vectors.ndim == 3:
+        return (vectors.swapaxes(0, 1) @ matrix.mT).swapaxes(0, 1)
+    return (matrix @ vectors[..., None])[..., 0]
+
+
+def quadratic(matrix: Floats, vector: Floats) -> Any:
+    """``vector @ matrix @ vector``."""
+    return np.vecdot(times(matrix, vector), vector)
+
+
+def outer(left: Floats, right: Floats) -> Floats:
+    """That of two vectors."""
+    return left[..., :, None] * right[..., None, :]
 
 
 def spectrum(matrix: Floats) -> tuple[Floats, Floats, Floats]:
     """Eigenvalues, eigenvectors and the scale of ``matrix / outer(scale, scale)``."""
-    scale = np.sqrt(np.abs(matrix.diagonal()))
+    scale = np.sqrt(np.abs(diagonal(matrix)))
     scale[scale < 1e-150] = 1
-    values, vectors = np.linalg.eigh(matrix / scale / scale[:, None])
+    values, vectors = np.linalg.eigh(matrix / scale[..., None, :] / scale[..., None])
     return values, vectors, scale
 
 
@@ -67,25 +119,32 @@ def eigenvalues(matrix: Floats) -> Array:
     return np.asarray(real + 1j * imaginary)
 
 
-def made_definite(matrix: Floats) -> Cholesky:
-    """The matrix with its eigenvalues mirrored and lifted until it is positive definite."""
-    values, vectors, scale = spectrum(matrix)
+def mended(model: Cholesky) -> Cholesky:
+    """If the matrix is not positive definite, its eigenvalues are mirrored and lifted."""
+    if not anywhere(flawed := ~model.definite):
+        return model
+    flawed, matrix = flawed & live(), model.matrix.copy()
+    values, vectors, scale = spectrum(matrix[flawed])
     sizes = np.abs(values)
-    root = vectors * np.sqrt(np.maximum(sizes, 1e-10 * max(sizes.max(), 1))) * scale[:, None]
-    return Cholesky(root @ root.T)
+    sizes = np.maximum(sizes, 1e-10 * sizes.max(-1, keepdims=True, initial=1))
+    root = vectors * np.sqrt(sizes)[:, None] * scale[..., None]
+    matrix[flawed] = root @ root.mT
+    with only(flawed):
+        other = Cholesky(matrix)
+    other.root, other.pivot, other.definite = where(
+        flawed, (other.root, other.pivot, other.definite), (model.root, model.pivot, model.definite)
+    )
+    return other
 
 
 def definite(matrix: Floats) -> Cholesky:
     """The matrix itself if it is positive definite, and otherwise made so."""
-    model = Cholesky(matrix)
-    return model if model.definite else made_definite(matrix)
+    return mended(Cholesky(matrix))
 
 
 def factor(matrix: Floats) -> Cholesky:
     """That of a Gram matrix whose columns may repeat one another, or be empty."""
-    lifted = matrix.copy()
-    lifted.ravel()[:: len(matrix) + 1] = matrix.diagonal() * (1 + 1e-9) + 1e-200
-    return definite(lifted)
+    return definite(with_diagonal(matrix, diagonal(matrix) * (1 + 1e-9) + 1e-200))
 
 
 def root_of(cov: Array) -> Array:
@@ -100,7 +159,5 @@ def root_of(cov: Array) -> Array:
 
 def rank(gram: Floats) -> int:
     """The rank of a Gram matrix."""
-    if Cholesky(gram).pivot > 1e-6:
-        return len(gram)
     values = spectrum(gram)[0]
     return int((values > LEAST_EIGENVALUE * values[-1]).sum())

@@ -121,7 +121,7 @@ def test_a_group_is_tested_without_the_other_groups(seed, batches, split):
     information = columns.T @ columns
     raw = rng.normal(0.3, 1, (batches, 12)) @ columns / np.sqrt(batches)
     root = linalg.cholesky(information)
-    outcomes, deviates = scores.group_tests(root, raw @ linalg.inv(root), groups, batches - 1)
+    outcomes, deviates = scores.group_tests(root, raw @ linalg.inv(root), batches, groups, batches - 1)
     for group, (chance, excess) in zip(groups, outcomes, strict=True):
         white = raw[:, group] @ linalg.inv(linalg.cholesky(information[group, group]))
         totals, variances = white.sum(0), np.maximum(batches * white.var(0, ddof=1), 1)
@@ -137,21 +137,21 @@ def test_cosine_tests_find_a_slow_change_and_hold_their_level(rng):
     shares = information / information.sum()
     noise = np.sqrt(shares)[:, None] * rng.standard_normal((100, 2000))
     each = [slice(k, k + 1) for k in range(2000)]
-    chances = np.array(scores.cosine_tests(3 * noise, information, each, False, 1))[:, 0]
+    chances = scores.cosine_tests(3 * noise, information, 100, each, False, 1)[:, 0]
     assert 0.01 < np.mean(chances < 0.05) < 0.07
     wave = 40 * np.sqrt(2) * shares * np.cos(2 * np.pi * (shares.cumsum() - shares / 2))
-    ((chance, excess),) = scores.cosine_tests(wave[:, None], information, each[:1], False, 1)
+    ((chance, excess),) = scores.cosine_tests(wave[:, None], information, 100, each[:1], False, 1)
     assert chance < 1e-20 and excess == pytest.approx(40**2 - 4, rel=0.005)
 
 
 def test_the_lone_test_finds_the_batch_that_strays(rng):
-    information, course = rng.uniform(20, 80, 60), np.empty((60, 3))
+    information = rng.uniform(20, 80, 60)
     sums = np.sqrt(information) * rng.standard_normal(60)
-    assert scores.lone_test(sums, information, False, course)[0][0] > 0.1
+    assert scores.lone_test(sums, information, 60, False)[0][0, 0] > 0.1
     sums[17] = -20 * np.sqrt(information[17])
-    (chance, excess), which = scores.lone_test(sums, information, False, course)
+    ((chance, excess),), which, course = scores.lone_test(sums, information, 60, False)
     assert which == 17 and chance < 1e-6 and excess == pytest.approx(400, abs=2)
-    assert_allclose(course[:, 1:].T, [sums / information, information**-0.5])
+    assert_allclose(course.T, [sums / information, information**-0.5])
 
 
 @given(seed=SEEDS, n=st.integers(1, 70), tail=st.sampled_from([0.1, 0.25]))

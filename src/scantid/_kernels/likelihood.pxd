@@ -1,4 +1,5 @@
 from scantid._kernels.isa cimport st_link, st_order, st_rows, st_signal
+from scantid._kernels.stacks cimport Lanes
 from scantid._kernels.tiles cimport Columns, LagMatrix, Tile
 
 
@@ -9,10 +10,12 @@ cdef struct Extras:
     void (*fill)(void *state, Tile *tile, const st_rows *rows, Py_ssize_t first, Py_ssize_t n) noexcept nogil
     void *state
 
-# Rows and what was read at each. `weights` and `flips` may have NULL data.
+# Rows and what was read at each. `weights` and `flips` may have NULL data. The last `unused` rows are
+# left out, so that records of different lengths can share their runs.
 cdef struct Observed:
     const LagMatrix *matrix
     st_signal readings, weights, flips
+    Py_ssize_t unused
     bint single  # the Gram matrix may be in single precision
     Extras extras
 
@@ -33,6 +36,10 @@ cdef enum:
     BINS = 64
     HEAD = 7  # the value, then an st_census
 
+cdef inline Py_ssize_t end_of(const Observed *record) noexcept nogil:
+    return record.matrix.origin + record.matrix.length - record.unused
+
+
 cdef int add_likelihood(const Observed *record, Spans spans, Bins bins, st_link link, st_order order,
                         const double *parameters, double *sums) noexcept nogil
 
@@ -43,6 +50,8 @@ cdef class KernelLink:
 
 
 cdef class LikelihoodKernel:
-    cdef Observed record
+    cdef Observed *records
+    cdef Py_ssize_t count
     cdef Columns columns
     cdef object held
+    cdef Lanes lanes_of(self, points, int axes)

@@ -1,5 +1,8 @@
+from collections.abc import Iterable
+
 from scantid._arrays import Array, Floats, Integers
 from scantid._kernels.tiles import Columns, Maker
+from scantid._stack import Each
 
 VALUE: int
 SCORE: int
@@ -31,7 +34,7 @@ def carry(cases: Floats, before: float, out: Floats) -> None: ...
 
 class LikelihoodKernel:
     def __init__(
-        self, columns: Columns, readings: Array, weights: Array | None, flips: Array | None
+        self, records: Iterable[tuple[Columns, Array, Array | None, Array | None]], unused: int = 0
     ) -> None: ...
     def add(
         self,
@@ -42,7 +45,7 @@ class LikelihoodKernel:
         sums: Floats,
         single: bool = False,
         limits: Floats | None = None,
-        binning: tuple[int, float, float] | None = None,
+        binning: tuple[int, Each, Each] | None = None,
         batch: int = 0,
         origin: int = 0,
         maker: Maker | None = None,

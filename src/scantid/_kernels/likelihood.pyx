@@ -10,6 +10,7 @@ from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy, memset
 
 from scantid._kernels.isa cimport *
+from scantid._kernels.stacks cimport Lanes, Stacked, at
 from scantid._kernels.tiles cimport *
 
 VALUE, SCORE, HESSIAN, FISHER = ST_VALUE, ST_SCORE, ST_HESSIAN, ST_FISHER
@@ -51,18 +52,18 @@ cdef inline bint load_rows(const Observed *record, Tile *tile, double *code, dou
                            int levels, Py_ssize_t first, Py_ssize_t n, bint all_ones,
                            st_census *census) noexcept nogil:
     """Load a tile, given whether its weights are `all_ones`, and return whether they still are."""
-    cdef Py_ssize_t k, at = first - record.matrix.origin
+    cdef Py_ssize_t k, start = first - record.matrix.origin
     cdef double *weight = tile.weight
     if record.weights.data:
-        census.invalid += kernels().load(weight, record.weights, at, n, 0)
+        census.invalid += kernels().load(weight, record.weights, start, n, 0)
     elif not all_ones:
         for k in range(ST_TILE):
             weight[k] = 1
     for k in range(n, padded(n)):
         weight[k], code[k] = 0, 1
     if record.flips.data:
-        kernels().load(flips, record.flips, at, n, 0)
-    kernels().load(code, record.readings, at, n, 0)
+        kernels().load(flips, record.flips, start, n, 0)
+    kernels().load(code, record.readings, start, n, 0)
     cdef int met = load_tile(tile, record.matrix, first, n)
     census.invalid += met & INFINITE
     if not (met or record.weights.data or n % ST_PAD) and levels == 2 and kernels().only_bits(
@@ -126,7 +127,7 @@ cdef int add_likelihood(const Observed *record, Spans spans, Bins bins, st_link 
 
     for span in range(spans.count):
         first = listed = spans.bounds[2 * span]
-        stop = spans.bounds[2 * span + 1]
+        stop = min(spans.bounds[2 * span + 1], end_of(record))
         while first < stop:
             n = min(most, stop - first)
             if first >= listed:
@@ -248,57 +249,90 @@ def carry(const double[:, ::1] cases, double before, double[::1] out):
 
 
 cdef class LikelihoodKernel:
-    """Columns, with a reading for each row and perhaps a weight and a flip rate."""
+    """One record, or a stack of records whose columns have one form.
 
-    def __cinit__(self, Columns columns not None, readings, weights, flips):
-        self.columns, self.held = columns, (readings, weights, flips)
-        self.record.matrix = &columns.matrix
-        describe(&self.record.readings, readings, columns.matrix.length)
-        if weights is not None:
-            describe(&self.record.weights, weights, columns.matrix.length)
-        if flips is not None:
-            describe(&self.record.flips, flips, columns.matrix.length)
+    Each is (columns, readings, weights, flips), with None for either of the last two. The first
+    record must be the longest. No pass reads the last `unused` rows of any.
+    """
 
-    def add(self, const long long[:, ::1] bounds, KernelLink link not None, st_order order,
-            const double[:, ::1] points, double[:, ::1] sums, bint single=False,
-            const double[::1] limits=None, binning=None, Py_ssize_t batch=0,
-            Py_ssize_t origin=0, Maker maker=None):
+    def __cinit__(self, records, Py_ssize_t unused=0):
+        cdef Columns columns
+        cdef Observed *record
+        self.held = tuple(records)
+        self.columns = self.held[0][0]
+        self.records = <Observed *>calloc(len(self.held), sizeof(Observed))
+        if self.records == NULL:
+            raise MemoryError
+        for columns, readings, weights, flips in self.held:
+            if columns is None or unused < 0 or (columns.matrix.n_columns, columns.matrix.n_inputs, columns.matrix.origin) != (
+                    self.columns.matrix.n_columns, self.columns.matrix.n_inputs, self.columns.matrix.origin):
+                raise ValueError("expected columns of one form")
+            record = self.records + self.count
+            record.matrix, record.unused = &columns.matrix, unused
+            describe(&record.readings, readings, columns.matrix.length)
+            if weights is not None:
+                describe(&record.weights, weights, columns.matrix.length)
+            if flips is not None:
+                describe(&record.flips, flips, columns.matrix.length)
+            self.count += 1
+
+    def __dealloc__(self):
+        free(self.records)
+
+    cdef Lanes lanes_of(self, points, int axes):
+        cdef Lanes lanes = Lanes(points, axes)
+        if lanes.count != self.count:
+            raise ValueError("expected a lane for each record")
+        return lanes
+
+    def add(self, const long long[:, ::1] bounds, KernelLink link not None, st_order order, points, sums,
+            bint single=False, limits=None, binning=None, Py_ssize_t batch=0, Py_ssize_t origin=0,
+            Maker maker=None):
         """Add the rows in `bounds` at each parameter vector in `points` to its row of `sums`.
 
         With batches, counted from row `origin`, the caller adds up the score from theirs. `binning`
         is (every, low, width), and the bins then take the end of the first row.
         """
-        cdef LagMatrix matrix = self.columns.with_made(maker)
-        cdef Observed record = self.record
-        cdef Py_ssize_t k, d = matrix.n_columns + 3, count = bounds.shape[0]
+        cdef Lanes lanes = self.lanes_of(points, 2)
+        cdef Stacked point = lanes.read(points, 2), out = lanes.view(sums, 2), limit, low, width
+        cdef LagMatrix matrix, longest = self.columns.with_made(maker)
+        cdef Observed record
+        cdef Py_ssize_t lane, k, d = longest.n_columns + 3, count = bounds.shape[0]
         cdef Py_ssize_t needed = HEAD + d + (d * d if order >= ST_HESSIAN else 0)
         cdef int status = 0
+        cdef bint limited = limits is not None, binned = binning is not None
         cdef Bins bins = Bins(NULL, 1, 0, 1)
-        record.matrix, record.single, matrix.made.with_slopes = &matrix, single, order >= ST_SCORE
-        if limits is not None:
-            if limits.shape[0] != matrix.n_inputs:
-                raise ValueError("expected a limit for each input")
-            matrix.limits = &limits[0]
+        limit = lanes.read(limits, 1) if limited else point
+        if limited and limit.columns != longest.n_inputs:
+            raise ValueError("expected a limit for each input")
         if count == 0 or bounds.shape[1] != 2:
             raise ValueError("expected starts and stops")
         for k in range(count):
-            if bounds[k, 0] < max(matrix.origin, origin) or (
-                    bounds[k, 1] > min(matrix.origin + matrix.length, bounds[count - 1, 1])):
+            if bounds[k, 0] < max(longest.origin, origin) or (
+                    bounds[k, 1] > min(longest.origin + longest.length, bounds[count - 1, 1])):
                 raise ValueError("rows out of range")
         if batch:
             needed = HEAD + (d + 1) * (d + 1 + (bounds[count - 1, 1] - 1 - origin) // batch)
-        if binning is not None:
-            bins.every, bins.low, bins.width = max(binning[0], 1), binning[1], binning[2]
+        low = width = point
+        if binned:
+            bins.every, low, width = max(binning[0], 1), lanes.read(binning[1], 0), lanes.read(binning[2], 0)
             needed += 4 * BINS
-        if points.shape[1] != d or sums.shape[0] != points.shape[0] or sums.shape[1] < needed:
+        if point.columns != d or not 0 < out.rows == point.rows or out.columns < needed:
             raise ValueError("the parameters or the sums have the wrong shape")
-        if binning is not None and sums.shape[0]:
-            bins.sums = &sums[0, sums.shape[1] - 4 * BINS]
         with nogil:
-            for k in range(points.shape[0]):
-                matrix.made.factors = &points[k, 0] + self.columns.matrix.n_columns
-                status |= add_likelihood(
-                    &record, Spans(&bounds[0, 0], count, batch, origin), bins, link.link,
-                    order, &points[k, 0], &sums[k, 0])
+            for lane in range(lanes.count):
+                if not lanes.live[lane]:
+                    continue
+                record, matrix = self.records[lane], self.records[lane].matrix[0]
+                record.matrix, record.single = &matrix, single
+                matrix.made, matrix.n_columns = longest.made, longest.n_columns
+                matrix.made.with_slopes, matrix.limits = order >= ST_SCORE, at(limit, lane, 0) if limited else NULL
+                if binned:
+                    bins.sums = at(out, lane, 0) + out.columns - 4 * BINS
+                    bins.low, bins.width = at(low, lane, 0)[0], at(width, lane, 0)[0]
+                for k in range(point.rows):
+                    matrix.made.factors = at(point, lane, k) + self.columns.matrix.n_columns
+                    status |= add_likelihood(&record, Spans(&bounds[0, 0], count, batch, origin), bins,
+                                             link.link, order, at(point, lane, k), at(out, lane, k))
         if status:
             raise MemoryError

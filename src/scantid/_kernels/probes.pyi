@@ -1,13 +1,14 @@
 from scantid._arrays import Floats, Integers
 from scantid._kernels.likelihood import KernelLink, LikelihoodKernel
 from scantid._kernels.tiles import Maker
+from scantid._stack import Each
 
 def add_probes(
     kernel: LikelihoodKernel,
     runs: Integers,
     link: KernelLink,
     order: int,
-    point: Floats,
+    points: Floats,
     spoken: Floats,
     maker: Maker | None,
     chosen: Integers,
@@ -16,9 +17,9 @@ def add_probes(
     lengths: Integers,
     bands: Integers,
     lags: range,
-    factors: tuple[float, float],
+    factors: tuple[Each, Each],
     batch: int,
     sums: Floats,
     traces: Floats,
     outputs: Floats,
-) -> float: ...
+) -> Each: ...

@@ -10,11 +10,13 @@ They come in this order:
   the index.
 """
 
-from libc.math cimport fabs
+from libc.math cimport NAN, fabs
 from libc.stdlib cimport calloc, free
+from libc.string cimport memset
 
 from scantid._kernels.isa cimport *
 from scantid._kernels.likelihood cimport *
+from scantid._kernels.stacks cimport Lanes, Stacked, at
 from scantid._kernels.tiles cimport *
 
 cdef double WILD = 8, KNEE = 0.8  # of an input, in units of its size: its limit, and its saturation
@@ -43,7 +45,7 @@ cdef struct Run:
 
 cdef void open_inputs(Run *run, LagMatrix matrix, const double *sizes, Py_ssize_t window,
                       double *trace, Py_ssize_t apart) noexcept nogil:
-    cdef Py_ssize_t i, k, start, wild = 0, n = padded(window)
+    cdef Py_ssize_t i, k, start, n = padded(window)
     cdef double *sums
     cdef double *curves
     cdef double total
@@ -53,23 +55,23 @@ cdef void open_inputs(Run *run, LagMatrix matrix, const double *sizes, Py_ssize_
         start = run.first - matrix.inputs[run.chosen[i]].delay - run.reach - matrix.origin
         load_signal(trace, &matrix, run.chosen[i], start, window)
         kernels().clip(trace, trace, matrix.inputs[run.chosen[i]].gain / sizes[i], WILD, n)
-        for k in range(window):
+        for k in range(window if run.band_count else 0):
             total += trace[k]
             sums[k + 1] = total
-            wild += fabs(trace[k]) == WILD
+        kernels().multiply(curves, trace, trace, 0, NULL, NULL, n)
+        run.wild += kernels().censor(curves, WILD * WILD - 1e-9, window)
         kernels().multiply(curves, trace, trace, 0, NULL, NULL, n)
         kernels().clip(curves + run.pitch, trace, 1, KNEE, n)
         trace += apart
-    run.wild += wild
 
 
 cdef void fill(void *state, Tile *tile, const st_rows *rows, Py_ssize_t first, Py_ssize_t n) noexcept nogil:
     cdef const st_kernels *kernel = kernels()
     cdef Run *run = <Run *>state
-    cdef Py_ssize_t i, j, k, row = first - run.first, at = row + run.reach
+    cdef Py_ssize_t i, j, k, row = first - run.first, place = row + run.reach
     cdef double *out = tile.work
     cdef double *t = tile.spare
-    cdef double *running = run.sums + run.inputs * run.pitch + at
+    cdef double *running = run.sums + run.inputs * run.pitch + place
     cdef const long long *band
     cdef column[2] pair
     cdef double output
@@ -80,12 +82,12 @@ cdef void fill(void *state, Tile *tile, const st_rows *rows, Py_ssize_t first, P
     for j in range(run.band_count):
         band = run.bands + 3 * j
         for k in range(2):
-            pair[k] = run.sums + band[0] * run.pitch + at + 1 - band[1 + k]
+            pair[k] = run.sums + band[0] * run.pitch + place + 1 - band[1 + k]
         kernel.combine(out, pair, DIFFERENCE, 2, 0, n)
         out += ST_TILE
     for i in range(2 * run.inputs):
         for j in range(run.lengths[i // 2]):
-            run.lagged[j] = run.curves + i * run.pitch + at - j
+            run.lagged[j] = run.curves + i * run.pitch + place - j
         kernel.combine(out, run.lagged, run.responses + i // 2 * run.taps, run.lengths[i // 2], 0, n)
         out += ST_TILE
 
@@ -126,55 +128,71 @@ cdef void add_powers(Run *run, const double *trace, Py_ssize_t apart, Py_ssize_t
     kernels().project(powers + run.inputs + 3, <column *>&run.residuals, 1, run.residuals + 2, n)
 
 
+cdef double largest(const double *values, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t k
+    cdef double most = 0
+    for k in range(n):
+        most = max(most, fabs(values[k]))
+    return most
+
+
+cdef bint fits(const Run *run, Py_ssize_t inputs, Py_ssize_t least) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef const long long *band
+    cdef bint sound = True
+    for i in range(run.inputs):
+        sound &= 0 <= run.chosen[i] < inputs and 0 <= run.lengths[i] <= run.taps
+    for i in range(run.band_count):
+        band = run.bands + 3 * i
+        sound &= 0 <= band[0] <= run.inputs and least <= band[1] < band[2] <= run.reach + 1
+    return sound
+
+
 def add_probes(LikelihoodKernel kernel not None, const long long[:, ::1] runs, KernelLink link not None,
-               st_order order, const double[::1] point, const double[::1] spoken, Maker maker,
-               const long long[::1] chosen, const double[::1] sizes, const double[:, ::1] responses,
-               const long long[::1] lengths, const long long[:, ::1] bands, lags, factors, Py_ssize_t batch,
-               double[::1] sums, double[:, :, ::1] traces, double[:, ::1] outputs):
-    """Add the rows of `runs` at `point`, which has a 0 for each further column.
+               st_order order, points, spoken, Maker maker, chosen, sizes, responses, lengths, bands, lags,
+               factors, Py_ssize_t batch, sums, traces, outputs):
+    """Add the rows of `runs` at each record's point, which has a 0 for each further column.
 
     The output is the first columns times the `spoken` factors. Each of the `chosen` inputs has a size,
-    and a response of some length. `bands` has a row (signal, first lag, stop) for each band, within
+    and a response of some length. `bands` has a signal, a first lag and a stop for each band, within
     the range `lags`. The index and the residuals are taken times their `factors`. Each run starts a
     new batch.
 
-    `traces` must be zeros. Each run's gets the windows of the inputs, over their sizes, and then
-    the residuals. Its `outputs` get evenly spaced values of the output, where rows are not lost.
-    `sums` ends with those signals' sums of squares; then the sums of each residual times the next,
-    of the square of that, and of each times the next but one. It returns the number of wild samples.
+    For each run, rows of `traces` get the windows of the inputs, over their sizes, and then the
+    residuals. Its `outputs` get evenly spaced values of the output, or NaN where rows are lost.
+    `sums` ends with those signals' sums of squares; the sums of each residual times the next, of the
+    square of that, and of each times the next but one; and a count that is 0 unless samples are wild.
+    It returns the largest residual of a code.
     """
-    cdef Observed record = kernel.record
-    cdef LagMatrix matrix = kernel.columns.with_made(maker)
-    record.matrix, matrix.made.with_slopes = &matrix, True
+    cdef Lanes lanes = kernel.lanes_of(points, 1)
+    cdef Stacked point = lanes.read(points, 1), speaker = lanes.read(spoken, 1), size = lanes.read(sizes, 1)
+    cdef Stacked choice = lanes.read(chosen, 1, True), length = lanes.read(lengths, 1, True)
+    cdef Stacked band = lanes.read(bands, 1, True), response = lanes.read(responses, 2)
+    cdef Stacked pace = lanes.read(factors[0], 0), unit = lanes.read(factors[1], 0), most
+    cdef Stacked out = lanes.view(sums, 1), trace = lanes.view(traces, 2), output = lanes.view(outputs, 2)
+    cdef LagMatrix matrix, longest = kernel.columns.with_made(maker)
+    cdef Observed record
     cdef Run run
-    run.inputs, run.columns, run.band_count = chosen.shape[0], spoken.shape[0], bands.shape[0]
-    run.taps, run.reach = responses.shape[1], lags.stop - 1
-    run.pace, run.unit = factors
-    run.wild = 0
-    record.extras = Extras(run.band_count + 2 * run.inputs + 4, fill, &run)
-    cdef Py_ssize_t i, n, done = 0, least = lags.start, span = run.reach - least
-    cdef Py_ssize_t d = matrix.n_columns + record.extras.count + 3, apart = traces.shape[2]
+    run.inputs, run.columns, run.band_count = choice.columns, speaker.columns, band.columns // 3
+    run.taps, run.reach = response.columns, lags.stop - 1
+    cdef Extras extras = Extras(run.band_count + 2 * run.inputs + 4, fill, &run)
+    cdef Py_ssize_t lane, i, k, n, done = 0, least = lags.start, span = run.reach - least
+    cdef Py_ssize_t d = longest.n_columns + extras.count + 3, apart = trace.columns
     cdef bint sound = least <= 0 < run.taps <= run.reach + 1 and batch > 0 and order >= ST_HESSIAN
-    sound &= runs.shape[1] == 2 and bands.shape[1] == 3 and sizes.shape[0] == run.inputs
-    sound &= point.shape[0] == d and 0 < run.columns <= matrix.n_columns and outputs.shape[1] > 0
-    sound &= responses.shape[0] == lengths.shape[0] == run.inputs
-    sound &= runs.shape[0] == traces.shape[0] == outputs.shape[0] and traces.shape[1] == run.inputs + 1
-    for i in range(run.inputs if sound else 0):
-        sound &= 0 <= chosen[i] < matrix.n_inputs and 0 <= lengths[i] <= run.taps
-    for i in range(run.band_count if sound else 0):
-        sound &= 0 <= bands[i, 0] <= run.inputs and least <= bands[i, 1] < bands[i, 2] <= run.reach + 1
+    sound &= runs.shape[1] == 2 and point.columns == d and 0 < run.columns <= longest.n_columns
+    sound &= response.rows == length.columns == size.columns == run.inputs
+    sound &= runs.shape[0] == output.rows and output.columns > 0 and trace.rows == output.rows * (run.inputs + 1)
+    sound &= trace.pitch == apart or trace.rows == 1
+    sound &= response.pitch == run.taps or run.inputs < 2
     for i in range(runs.shape[0] if sound else 0):
         n = runs[i, 1] - runs[i, 0]
-        sound &= matrix.origin <= runs[i, 0] < runs[i, 1] <= matrix.origin + matrix.length
+        sound &= longest.origin <= runs[i, 0] < runs[i, 1] <= longest.origin + longest.length
         sound &= n + span + 2 * ST_PAD <= apart
         done += (n + batch - 1) // batch
-    if not sound or sums.shape[0] < HEAD + (d + 1) * (d + done) + run.inputs + 4:
-        raise ValueError("the probes do not fit the columns, the rows or the sums")
+    sound &= out.columns >= HEAD + (d + 1) * (d + done) + run.inputs + 5
 
-    if run.inputs:
-        run.chosen, run.lengths, run.responses = &chosen[0], &lengths[0], &responses[0, 0]
-    run.spoken, matrix.made.factors = &spoken[0], &point[0] + kernel.columns.matrix.n_columns
-    run.bands, run.pitch = &bands[0, 0] if run.band_count else NULL, padded(apart) + ST_PAD
+    largest_residuals = lanes.make(&most, ())
+    run.pitch = padded(apart) + ST_PAD
     run.sums = <double *>calloc((3 * run.inputs + 3) * run.pitch + run.taps, sizeof(double))
     if run.sums == NULL:
         raise MemoryError
@@ -182,18 +200,40 @@ def add_probes(LikelihoodKernel kernel not None, const long long[:, ::1] runs, K
     run.curves = run.indices + run.pitch
     run.lagged = <column *>(run.curves + (2 * run.inputs + 1) * run.pitch)
     cdef int status = 0
-    done = 0
+    cdef double *windows
     with nogil:
-        for i in range(runs.shape[0]):
-            run.first, n = runs[i, 0], runs[i, 1] - runs[i, 0]
-            run.stride = (n + ST_PAD) // outputs.shape[1] + 1 | 1
-            run.residuals, run.outputs = &traces[i, run.inputs, 0], &outputs[i, 0]
-            open_inputs(&run, matrix, &sizes[0] if run.inputs else NULL, n + span, &traces[i, 0, 0], apart)
-            status |= add_likelihood(&record, Spans(&runs[i, 0], 1, batch, run.first - done * batch),
-                                     Bins(NULL, 1, 0, 1), link.link, order, &point[0], &sums[0])
-            add_powers(&run, &traces[i, 0, 0], apart, padded(n), &sums[sums.shape[0] - run.inputs - 4])
-            done += (n + batch - 1) // batch
+        for lane in range(lanes.count):
+            run.chosen, run.lengths = <long long *>at(choice, lane, 0), <long long *>at(length, lane, 0)
+            run.bands, run.responses, run.spoken = <long long *>at(band, lane, 0), at(response, lane, 0), at(speaker, lane, 0)
+            if not (sound and lanes.live[lane]):
+                continue
+            sound = fits(&run, longest.n_inputs, least)
+            record, matrix = kernel.records[lane], kernel.records[lane].matrix[0]
+            record.matrix, record.extras = &matrix, extras
+            matrix.made, matrix.n_columns = longest.made, longest.n_columns
+            matrix.made.factors, matrix.made.with_slopes = at(point, lane, 0) + kernel.columns.matrix.n_columns, True
+            run.pace, run.unit, run.wild, done = at(pace, lane, 0)[0], at(unit, lane, 0)[0], 0, 0
+            for i in range(runs.shape[0] * sound):
+                run.first, n = runs[i, 0], min(runs[i, 1], end_of(&record)) - runs[i, 0]
+                run.stride = (n + ST_PAD) // output.columns + 1 | 1
+                windows, run.outputs = at(trace, lane, i * (run.inputs + 1)), at(output, lane, i)
+                run.residuals = windows + run.inputs * apart
+                memset(windows, 0, (run.inputs + 1) * apart * sizeof(double))
+                for k in range(output.columns):
+                    run.outputs[k] = NAN
+                if n <= 0:
+                    continue
+                open_inputs(&run, matrix, at(size, lane, 0), n + span, windows, apart)
+                status |= add_likelihood(&record, Spans(&runs[i, 0], 1, batch, run.first - done * batch),
+                                         Bins(NULL, 1, 0, 1), link.link, order, at(point, lane, 0), at(out, lane, 0))
+                add_powers(&run, windows, apart, padded(n), at(out, lane, 0) + out.columns - run.inputs - 5)
+                if link.link.levels > 2:
+                    at(most, lane, 0)[0] = max(at(most, lane, 0)[0], largest(run.residuals, n))
+                done += (n + batch - 1) // batch
+            at(out, lane, 0)[out.columns - 1] = run.wild
     free(run.sums)
     if status:
         raise MemoryError
-    return run.wild
+    if not sound:
+        raise ValueError("the probes do not fit the columns, the rows or the sums")
+    return largest_residuals[()]

@@ -10,13 +10,16 @@ from libc.string cimport memcpy
 
 from scantid._kernels.isa cimport *
 
-cdef dict TYPE_OF = {"f8": ST_F64, "f4": ST_F32, "i1": ST_I8, "u1": ST_U8, "b1": ST_U8,
-                     "i2": ST_I16, "u2": ST_U16, "i4": ST_I32, "i8": ST_I64}
+import numpy as np
+
+cdef dict TYPE_OF = {np.dtype(name): kind for name, kind in {
+    "f8": ST_F64, "f4": ST_F32, "i1": ST_I8, "u1": ST_U8, "b1": ST_U8, "i2": ST_I16, "u2": ST_U16,
+    "i4": ST_I32, "i8": ST_I64}.items()}
 
 
 def readable(array):
     """Whether the kernels can read `array` where it lies."""
-    return array.dtype.isnative and array.dtype.str[1:] in TYPE_OF and array.flags.aligned
+    return array.dtype in TYPE_OF and array.flags.aligned
 
 
 cdef int describe(st_signal *signal, object array, Py_ssize_t length) except -1:
@@ -24,7 +27,7 @@ cdef int describe(st_signal *signal, object array, Py_ssize_t length) except -1:
     cdef Py_buffer view
     if not readable(array) or len(array) != length:
         raise ValueError(f"expected {length} aligned native numbers")
-    signal.type = TYPE_OF[array.dtype.str[1:]]
+    signal.type = TYPE_OF[array.dtype]
     PyObject_GetBuffer(array, &view, PyBUF_RECORDS_RO)
     signal.data = <const char *>view.buf
     signal.stride = view.strides[0]

@@ -236,11 +236,15 @@ class Design:
         return np.hstack([each.reshape(self.rails, -1) for each in by_term.values()])
 
     def theta(self, parameters: Floats) -> Array:
-        """What a user sees of them."""
+        """What a user sees of them, or of each of several."""
         if self.is_plain:
             return parameters
         if self.is_complex:
-            return np.asarray(parameters[self.entries[0]] + 1j * parameters[self.entries[1]])
+            return np.asarray(
+                parameters[..., self.entries[0]] + 1j * parameters[..., self.entries[1]]
+            )
+        if parameters.ndim > 1:
+            return np.array([self.theta(each) for each in parameters])
         theta = parameters.copy()
         for plant in self.plants:
             both = _places([plant.weights, plant.angles])
@@ -250,7 +254,7 @@ class Design:
     def theta_changes(self, parameters: Floats, changes: Floats) -> Array:
         """How theta moves, for a small change of the parameters in each column."""
         if not self.plants:
-            return self.theta(changes)
+            return self.theta(changes.mT).mT
         changes = changes.copy()
         for plant in self.plants:
             both = _places([plant.weights, plant.angles])

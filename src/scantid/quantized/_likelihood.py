@@ -55,7 +55,7 @@ class Likelihood:
 
     def value(self, theta: ArrayLike) -> float:
         """The log-likelihood at the taps `theta`."""
-        return self._at(theta, Order.VALUE).value
+        return float(self._at(theta, Order.VALUE).value)
 
     def score(self, theta: ArrayLike) -> Floats:
         """Its gradient, of shape (p,)."""

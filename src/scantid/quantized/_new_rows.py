@@ -111,4 +111,4 @@ def mean_loglik(design: Design, theta: Array, readings: Any, link: Link, team: T
     (value,) = objective.values(z[None])
     if not likelihood.weight:
         raise ValueError("There is no usable row: each has a NaN reading, or touches a NaN input.")
-    return objective.loglik(z, value) * design.rails / likelihood.weight
+    return float(objective.loglik(z, value) * design.rails / likelihood.weight)

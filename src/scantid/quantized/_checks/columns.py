@@ -1,5 +1,7 @@
 """The checks whose larger model is a few more columns of the index."""
 
+import numpy as np
+
 from scantid._errors import option
 from scantid._terms.design import Part
 from scantid.quantized._checks.correlation import Peak
@@ -14,12 +16,10 @@ class ColumnTest(Diagnostic):
     """One group of the evidence's columns."""
 
     def __init__(self, evidence: Evidence) -> None:
-        self.evidence, self.finding = evidence, evidence.findings[self.name]
-
-    @property
-    def deviates(self) -> list[float]:
-        """Those of its columns."""
-        return self.evidence.deviates[self.evidence.probed.layout.groups[self.name]]
+        probed, self.design = evidence.probed, evidence.design
+        group, self.finding = probed.layout.groups[self.name], evidence.findings[self.name]
+        self.deviates, self.chosen = evidence.deviates[..., group], probed.chosen
+        self.bands: list[list[int]] = probed.layout.bands[group].tolist()
 
 
 class LagTest(ColumnTest):
@@ -27,28 +27,21 @@ class LagTest(ColumnTest):
 
     def __init__(self, evidence: Evidence, peak: Peak) -> None:
         super().__init__(evidence)
-        self.peak, self.finding = peak, worst(self.finding, peak.finding)
+        self.peak, self.deviation = peak, evidence.probed.deviation
+        self.finding, self._is_peak = worst(self.finding, peak.finding)
 
     def needed(self) -> tuple[Part, str, list[int]]:
         """The term most at fault, and words for it; and the lags of its clear bands and peak."""
-        probed, design = self.evidence.probed, self.evidence.design
-        bands = list(
-            zip(
-                probed.layout.bands[probed.layout.groups[self.name]].tolist(),
-                self.deviates,
-                strict=True,
-            )
-        )
-        signal = self.peak.signal
-        if bands and self.finding is not self.peak.finding:
+        bands, signal = list(zip(self.bands, self.deviates, strict=True)), self.peak.signal
+        if bands and not self._is_peak:
             signal = max(bands, key=lambda each: abs(each[1]))[0][0]
-        part = design.part_of(probed.chosen[signal])
+        part = self.design.part_of(self.chosen[signal])
         ends = [
             (k, lag) for (k, first, stop), z in bands if abs(z) > CLEAR for lag in (first, stop - 1)
         ]
-        ends += [(self.peak.signal, self.peak.lag)] * self.peak.finding.significant
-        which = f" in {part.name!r}" * design.is_named
-        return part, which, [lag for k, lag in ends if probed.chosen[k] in part.inputs]
+        ends += [(self.peak.signal, self.peak.lag)] * bool(self.peak.finding.significant)
+        which = f" in {part.name!r}" * self.design.is_named
+        return part, which, [lag for k, lag in ends if self.chosen[k] in part.inputs]
 
 
 class Tail(LagTest):
@@ -64,7 +57,7 @@ class Tail(LagTest):
     def remedy(self) -> str:
         (_, term, *_), which, lags = self.needed()
         taps = max(lags, default=2 * term.taps) + 1
-        if self.peak.start > 2 * term.taps and self.evidence.probed.deviation < self.finding.size:
+        if self.peak.start > 2 * term.taps and self.deviation < self.finding.size:
             return (
                 f"The response starts late: make {option('delay')}{which} "
                 f"{term.delay + self.peak.start}."
@@ -102,7 +95,7 @@ class White(ColumnTest):
     name, addition = "white", "Earlier residuals"
 
     def remedy(self) -> str:
-        if self.evidence.design.feedback:
+        if self.design.feedback:
             return (
                 "With coloured noise in a closed loop, the taps are biased. Record with the loop "
                 "open, or fit against an outside signal, such as the set point."
@@ -119,8 +112,8 @@ class Curve(ColumnTest):
     name, addition = "curve", "A square or a saturation of the input"
 
     def remedy(self) -> str:
-        strongest = max(range(len(self.deviates)), key=lambda k: abs(self.deviates[k]))
-        name = self.evidence.design.label(self.evidence.probed.chosen[strongest // 2])
+        strongest = np.abs(self.deviates).argmax()
+        name = self.design.label(self.chosen[strongest // 2])
         return (
             f"The response to {name} is not linear: pass it through the actuator's curve first, or "
             "add as further terms its square, and copies clipped at several levels."
@@ -135,7 +128,8 @@ class Hysteresis(ColumnTest):
     def __init__(self, evidence: Evidence, possible: float | None) -> None:
         """A `possible` hysteresis is one that the record cannot tell from coloured noise."""
         super().__init__(evidence)
-        self._possible = possible
+        self._possible, bounds = possible, evidence.found.objective.within
+        self._was_tried = "hysteresis" in evidence.link.held and not bounds
 
     def statement(self) -> str:
         if self._possible is None:
@@ -146,7 +140,6 @@ class Hysteresis(ColumnTest):
         )
 
     def remedy(self) -> str:
-        evidence = self.evidence
         if max(self.deviates, key=abs) != self.deviates[0]:
             return "It acts even far from the threshold: write NaN over readings that are stale."
         if self.deviates[0] < 0:
@@ -154,7 +147,7 @@ class Hysteresis(ColumnTest):
                 "It repels the next, as a refractory period does: add lags of the readings as a "
                 f"term, from a delay of 1 and with {option('feedback=True')}."
             )
-        if "hysteresis" not in evidence.link.held or evidence.found.objective.within:
+        if not self._was_tried:
             return f"Use a Comparator with {option('hysteresis')} unstated, and no bounds."
         return (
             f"No estimated {option('hysteresis')} explains it. Mend any other failed check, and "

@@ -2,14 +2,22 @@
 
 import math
 from abc import ABC, abstractmethod
-from typing import ClassVar
+from typing import ClassVar, Self
 
+import numpy as np
+
+from scantid._arrays import with_fields
 from scantid._checks import Check
+from scantid._stack import in_lane
 from scantid.quantized._checks.significance import Finding
 
 
 class Diagnostic(ABC):
-    """A check in the making. A subclass sets its `finding` when it is made."""
+    """A check in the making. A subclass sets its `finding` when it is made.
+
+    For a stack, each array among its attributes has a lane for each record. Its words are for one
+    record, so they may use only what `of_lane` takes apart; those of a pass, only numbers and text.
+    """
 
     name: ClassVar[str]
     comes_first: bool = False
@@ -27,11 +35,20 @@ class Diagnostic(ABC):
     def remedy(self) -> str:
         """What to do about a failure."""
 
+    def of_lane(self, lane: int) -> Self:
+        """That of one record of a stack."""
+        return with_fields(self, **in_lane(vars(self), lane))
+
+    def shed(self) -> None:
+        """Let go of the record. What is left is enough for a check that passed."""
+        plain = np.ndarray, np.generic, int, float, str, Finding, type(None)
+        self.__dict__ = {name: each for name, each in vars(self).items() if isinstance(each, plain)}
+
     def rank(self) -> float:
         """Its place among the checks: failures first, and the largest of those."""
         if not self.finding.fails:
             return 1
-        return -math.inf if self.comes_first else -min(self.finding.size, 1e300)
+        return -math.inf if self.comes_first else -min(float(self.finding.size), 1e300)
 
     def check(self) -> Check:
         """The outcome, in words."""

@@ -1,11 +1,11 @@
 """A system that changes during the record, seen in the scores of the final pass's batches."""
 
-import math
-
 import numpy as np
 
 from scantid._arrays import Floats
 from scantid._errors import option, place
+from scantid._linalg import quadratic, times
+from scantid._stack import common, picked, smaller, spread_over
 from scantid.quantized._checks.diagnostic import Diagnostic
 from scantid.quantized._checks.evidence import Evidence
 from scantid.quantized._checks.significance import freedom_of, sized, worst
@@ -21,6 +21,7 @@ class Drift(Diagnostic):
     """Slow cosines of time, times each of the `GROUPS`; and the one batch that strays most.
 
     `course` has a row for each batch: its middle, its shift of the index, and that one's error.
+    In a stack, the middle is NaN past a record's own batches.
     """
 
     name = "drift"
@@ -28,42 +29,51 @@ class Drift(Diagnostic):
     def __init__(self, evidence: Evidence) -> None:
         found, batches = evidence.found, evidence.found.final.sums.batches
         assert batches is not None
-        self._evidence, boost = evidence, freedom_of(2, evidence.coloured)
-        outcomes = cosine_tests(
-            self._series(batches), batches.information, GROUPS.values(), evidence.coloured, boost
+        design, coloured, own = (
+            evidence.design,
+            evidence.coloured,
+            (batches.information, batches.count),
         )
-        self.course, level = np.empty((len(batches.scores), 3)), batches.scores[:, Kernel.INTERCEPT]
-        self.course[:, 0] = batches.starts + batches.length // 2
-        lone, tallest = lone_test(level, batches.information, evidence.coloured, self.course)
-        findings = sized([*outcomes, lone], found.information * evidence.spread**2)
-        self.finding = worst(*findings)
-        if (which := findings.index(self.finding)) < len(GROUPS):
-            self.addition = f"A slow change of the {[*GROUPS][which]}"
-        else:
-            row = min(int(self.course[tallest, 0]), len(evidence.design) - 1)
-            self.addition = f"A passing shift near {place(row)}"
+        series, level = _series(evidence, batches), batches.scores[..., Kernel.INTERCEPT]
+        outcomes = cosine_tests(series, *own, GROUPS.values(), coloured, freedom_of(2, coloured))
+        lone, tallest, steps = lone_test(level, *own, coloured)
+        middles = batches.starts + batches.length // 2
+        is_own = np.arange(middles.shape[-1]) < spread_over(batches.count)
+        self.course = np.concatenate([np.where(is_own, middles, np.nan)[..., None], steps], -1)
+        outcomes = np.concatenate([outcomes, lone], -2)
+        self.finding, self._which = worst(*sized(outcomes, found.information * evidence.spread**2))
+        self._row = smaller(
+            picked(middles.T, tallest), found.objective.likelihood.record.lengths - 1
+        )
+        self._has_trend = bool(design.chart and design.chart.ramp)
+
+    def statement(self) -> str:
+        subjects = [f"A slow change of the {name}" for name in GROUPS]
+        self.addition = [*subjects, f"A passing shift near {place(int(self._row))}"][self._which]
+        return super().statement()
 
     def remedy(self) -> str:
-        if self.addition.endswith("level"):
-            has_one = self._evidence.design.chart and self._evidence.design.chart.ramp
-            return (
-                "Give the trend more pieces."
-                if has_one
-                else f"The offset drifts: add a {option('trend')}."
-            )
-        return "The system changes: fit steady stretches of the record, or put NaN over a bad one."
+        if self._which == 0 and self._has_trend:
+            return "Give the trend more pieces."
+        if self._which == 0:
+            return f"The offset drifts: add a {option('trend')}."
+        return (
+            "The system changes: fit steady stretches of the record, put NaN over a bad one, or "
+            f"follow it with a {option('Tracker')}."
+        )
 
-    def _series(self, batches: BatchSums) -> Floats:
-        """Scores of unit variance: of the level, of the gain, and of all unknowns, whitened."""
-        found, driven = self._evidence.found, self._evidence.design.driven
-        matrix, taps, scatter = found.final.sums.matrix, self._evidence.point[driven], found.scatter
-        assert matrix is not None
-        white = scatter.white if scatter else batches.scores[:, :0]
-        if found.objective.precision is not None or self._evidence.design.plants:
-            white = white[:, np.vecdot(white.T, white.T) > HELD]
-        series = np.empty((len(batches.scores), 2 + white.shape[1]))
-        series[:, 0] = batches.scores[:, Kernel.INTERCEPT] / math.sqrt(found.information)
-        length = math.sqrt(abs(taps @ matrix[driven][:, driven] @ taps)) or 1
-        series[:, 1] = batches.scores[:, driven] @ (taps / length)
-        series[:, 2:] = white
-        return series
+
+def _series(evidence: Evidence, batches: BatchSums) -> Floats:
+    """Scores of unit variance: of the level, of the gain, and of all unknowns, whitened."""
+    found, driven, scores = evidence.found, evidence.design.driven, batches.scores
+    matrix, taps, scatter = found.final.sums.matrix, evidence.point[..., driven], found.scatter
+    assert matrix is not None
+    white = scatter.white if scatter else scores[..., :0]
+    if found.objective.precision is not None or evidence.design.plants:
+        white = white[..., common(np.vecdot(white.mT, white.mT) > HELD)]
+    series = np.empty((*scores.shape[:-1], 2 + white.shape[-1]))
+    series[..., 0] = scores[..., Kernel.INTERCEPT] / spread_over(found.information**0.5)
+    length = abs(quadratic(matrix[..., driven, :][..., driven], taps)) ** 0.5
+    series[..., 1] = times(scores[..., driven], taps / spread_over(length + (length == 0)))
+    series[..., 2:] = white
+    return series

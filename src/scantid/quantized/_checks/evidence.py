@@ -1,11 +1,11 @@
 """What the checks share: one scoring step from the fit towards all their columns at once."""
 
 import functools
-import math
 
 import numpy as np
 
-from scantid._arrays import Integers, frozen
+from scantid._arrays import Floats, Integers, frozen
+from scantid._stack import Each, smaller, strays
 from scantid.quantized._checks.significance import MATERIAL, Finding, freedom_of, sized, whitened
 from scantid.quantized._model.layout import Kernel
 from scantid.quantized._passes.probes import BUSY, Band, probe_pass
@@ -30,7 +30,7 @@ class Evidence:
         That of the output and its noise together, in noise scales.
     findings : dict
         Those of each group, given the fit and the widest sensor; and of that sensor's "fields".
-    deviates : list
+    deviates : ndarray
         One for each further column, given its group's earlier ones too.
     """
 
@@ -42,57 +42,54 @@ class Evidence:
         self.point, sums = coordinates.natural(found.final.z), found.final.sums
         self.rows, self.duty = rows, duty
         self.probed = probed = probe_pass(likelihood, self.link, self.point, sums, rows, peak, duty)
-        self.spread = math.hypot(probed.deviation, self.link.deviation)
-        self.coloured = abs(probed.persistence) > COLOUR or found.is_coloured
-        information = float(probed.matrix[Kernel.INTERCEPT, Kernel.INTERCEPT])
+        self.spread = np.hypot(probed.deviation, self.link.deviation)
+        self.coloured = (abs(probed.persistence) > COLOUR) | found.is_coloured
+        information = probed.matrix.T[Kernel.INTERCEPT, Kernel.INTERCEPT]
         outcomes, self.deviates = self._tests()
         findings = sized(outcomes, information * self.spread**2)
         self.findings = dict(zip([*probed.layout.groups, "fields"], findings, strict=True))
         for name in OF_INPUTS if duty < 1 else ():  # these act only while the input moves
             chance, size = self.findings[name]
-            self.findings[name] = Finding(chance, size / math.sqrt(min(probed.duty / BUSY, 1)))
+            self.findings[name] = Finding(chance, size / smaller(probed.duty / BUSY, 1) ** 0.5)
 
     @classmethod
     def gather(cls, found: Maximum) -> "Evidence":
         """Take more rows if they cost little beside the fit, or the first only hint at a flaw."""
-        count, least = found.objective.likelihood.count, 20 * len(found.ascent.z)
+        count, least = found.objective.likelihood.count, 20 * found.ascent.z.shape[-1]
         rows = max(FIRST_ROWS, min(count // 100, MORE_ROWS), least)
         found.objective.likelihood.record.find_sizes(found.final.sums.matrix)
         evidence = cls(found, rows)
-        if evidence.probed.duty < BUSY:
+        if strays(evidence.probed.duty < BUSY):
             evidence = cls(found, rows, evidence.probed.duty)
-        findings = evidence.findings.values()
-        if (
-            evidence.probed.rows == count
-            or 2 * rows > MORE_ROWS
-            or any(each.fails for each in findings)
-        ):
+        if evidence.probed.rows == count or 2 * rows > MORE_ROWS:
             return evidence
-        hinted = any(each.size > MATERIAL and each.chance < SUSPECT for each in findings)
-        return cls(found, MORE_ROWS, evidence.duty) if hinted or evidence.may_latch else evidence
+        fails, hinted = np.False_, evidence.may_latch
+        for each in evidence.findings.values():
+            fails = fails | each.fails
+            hinted = hinted | ((each.size > MATERIAL) & (each.chance < SUSPECT))
+        return cls(found, MORE_ROWS, evidence.duty) if strays(hinted & ~fails) else evidence
 
     @property
-    def may_latch(self) -> bool:
+    def may_latch(self) -> Each:
         """Whether the residuals persist as under hysteresis: for one row, and no further."""
         in_question = self.design.has_lags and "hysteresis" in self.link.held
-        return in_question and self.probed.persistence > PERSISTS and self.probed.memory < PERSISTS
+        return in_question & (self.probed.persistence > PERSISTS) & (self.probed.memory < PERSISTS)
 
-    def _tests(self) -> tuple[list[tuple[float, float]], list[float]]:
+    def _tests(self) -> tuple[Floats, Floats]:
         probed, found, p = self.probed, self.found, self.design.size
         jacobian = found.objective.coordinates.jacobian(found.final.z)
-        (kernel, own), count = jacobian.shape, probed.layout.width
-        columns, directions = (
-            kernel - Kernel.LINK_SIZE,
-            np.zeros((kernel + count, own + kernel - p + count)),
-        )
-        directions.put(_ones(p, kernel, own, count), 1)
-        directions[:columns, :own] = jacobian[Kernel.COLUMNS]
-        directions[Kernel.LINK, :own] = jacobian[Kernel.LINK]
+        (*lanes, kernel, own), count = jacobian.shape, probed.layout.width
+        columns = kernel - Kernel.LINK_SIZE
+        directions = np.zeros((*lanes, kernel + count, own + kernel - p + count))
+        directions.reshape(*lanes, -1)[..., _ones(p, kernel, own, count)] = 1
+        directions[..., :columns, :own] = jacobian[..., Kernel.COLUMNS, :]
+        directions[..., Kernel.LINK, :own] = jacobian[..., Kernel.LINK, :]
         model, scores = whitened(probed.matrix, probed.scores, directions)
-        freedom, groups = freedom_of(len(scores), self.coloured), probed.layout.groups.values()
-        further = model.root[-count:, -count:], scores[:, -count:]
-        outcomes, deviates = group_tests(*further, groups, freedom)
-        return outcomes + group_tests(None, scores, [slice(own, -count)], freedom)[0], deviates
+        freedom, groups = freedom_of(probed.batches, self.coloured), probed.layout.groups.values()
+        further = model.root[..., -count:, -count:], scores[..., -count:]
+        outcomes, deviates = group_tests(*further, probed.batches, groups, freedom)
+        of_fields = group_tests(None, scores, probed.batches, [slice(own, -count)], freedom)[0]
+        return np.concatenate([outcomes, of_fields], -2), deviates
 
 
 @functools.lru_cache(16)

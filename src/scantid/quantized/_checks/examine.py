@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scantid._arrays import Floats
-from scantid._checks import Check
+from scantid._stack import anywhere, only, strays
 from scantid.quantized._checks.columns import Curve, Hysteresis, Lead, Tail, White
 from scantid.quantized._checks.convergence import Convergence
 from scantid.quantized._checks.correlation import Correlation
@@ -33,11 +33,8 @@ class Examined(NamedTuple):
     correlation: Floats = np.empty((0, 0))
     course: Floats = np.empty((0, 3))
 
-    def checks(self, *more: Diagnostic) -> list[Check]:
-        """The failures, largest first, and then the rest."""
-        return [each.check() for each in sorted([*self.diagnostics, *more], key=Diagnostic.rank)]
 
-
+@np.errstate(all="ignore")
 def examine(problem: Problem, models: int = 1) -> Examined:
     """Free what is unstated where the record calls for it, and check the rest.
 
@@ -66,16 +63,16 @@ def examine(problem: Problem, models: int = 1) -> Examined:
         pictures["correlation"] = correlation.table()
     drift = Drift(evidence)
     # The order of a matrix's rows takes a pass to judge, so that waits until it matters.
-    if (
-        not (drift.finding.significant or problem.likelihood.record.is_weighted)
-        or found.in_time_order
-    ):
+    with only(matters := drift.finding.significant | problem.likelihood.record.is_weighted):
+        is_timeless = anywhere(matters) and np.logical_not(found.in_time_order())
+        is_timeless = is_timeless if problem.likelihood.record.is_weighted else strays(is_timeless)
+    if not is_timeless:
         tests.append(drift)
         pictures["course"] = drift.course
     tests += [Curve(evidence), SensorTest(evidence, solved), *_of_plants(solved)]
     if problem.priors or problem.within is not None:
         tests.append(PriorTest(evidence))
-    tests += [Signal(found, models), Information(found), Outliers(found, evidence.probed.wild > 0)]
+    tests += [Signal(found, models), Information(found), Outliers(found, evidence.probed.wild)]
     return Examined(found, tests, latch and latch.shift, **pictures)
 
 

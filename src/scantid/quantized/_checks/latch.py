@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from scantid._arrays import Floats
+from scantid._stack import strays
 from scantid.quantized._checks.evidence import PERSISTS, Evidence
 from scantid.quantized._checks.widen import Widened, gains, widened
 from scantid.quantized._solve.estimates import estimates_of
@@ -37,15 +38,14 @@ def try_hysteresis(problem: Problem, evidence: Evidence) -> Latch | None:
     if not (may and problem.may_widen):
         return None
     deviate, findings = (
-        evidence.deviates[probed.layout.groups["hysteresis"].start],
+        evidence.deviates.T[probed.layout.groups["hysteresis"].start],
         evidence.findings,
     )
-    shows = (
-        findings["hysteresis"].significant
-        and findings["tail"].size < 2 * findings["hysteresis"].size
+    shows = findings["hysteresis"].significant & (
+        findings["tail"].size < 2 * findings["hysteresis"].size
     )
-    leans = deviate > LEANS and (shows or probed.persistence > PERSISTS)
-    if not (leans or (evidence.may_latch and probed.rows == problem.likelihood.count)):
+    leans = (deviate > LEANS) & (shows | (probed.persistence > PERSISTS))
+    if not strays(leans | (evidence.may_latch & (probed.rows == problem.likelihood.count))):
         return None
     with suppress(ValueError):
         wide = widened(problem.freed(["hysteresis"]))
@@ -58,6 +58,6 @@ def try_hysteresis(problem: Problem, evidence: Evidence) -> Latch | None:
         left = [wider.findings[name] for name in ("hysteresis", "white", "tail")]
         failed = evidence.findings["hysteresis"].fails
         if not any(each.fails if failed else each.chance < PLAUSIBLE for each in left):
-            is_sure = leans or old.relative != new.relative
+            is_sure = bool(leans) or old.relative != new.relative
             return Latch(wide, wider, is_sure, width, new.path[-1] - old.path[-1])
     return None

@@ -3,7 +3,8 @@
 import numpy as np
 
 from scantid._arrays import Floats
-from scantid._linalg import factor
+from scantid._linalg import congruent, diagonal, factor, quadratic, times
+from scantid._stack import Each, anywhere, for_lanes, larger, only, smaller, spread_over, where
 from scantid.quantized._checks.diagnostic import Diagnostic
 from scantid.quantized._checks.evidence import Evidence
 from scantid.quantized._checks.significance import LACKING, LEVEL, Finding, sized, worst
@@ -33,61 +34,68 @@ class PriorTest(Diagnostic):
         assert sums.matrix is not None
         taps, jacobian = coordinates.unknowns.taps, coordinates.jacobian(z)
         self._evidence, self._inflation, p = evidence, found.inflation(taps), taps.stop
-        score, information = sums.score @ jacobian[:, taps], jacobian.T @ sums.matrix @ jacobian
-        bends = information.diagonal()[taps]
-        steps = score / np.where(bends > FLAT * coordinates.units[taps] ** 2, bends, np.inf)
-        self._hardest = int(np.argmax(steps * score))
+        score, information = (
+            times(jacobian[..., taps].mT, sums.score),
+            congruent(sums.matrix, jacobian),
+        )
+        bends = diagonal(information)[..., taps]
+        steps = score / np.where(bends > FLAT * coordinates.units[..., taps] ** 2, bends, np.inf)
+        self._hardest, self._design = (steps * score).argmax(-1), evidence.design
 
         outcomes = []
-        directions = [(np.arange(p) == self._hardest, 1, p), (steps, p, 1)]
+        directions = [(np.arange(p) == spread_over(self._hardest), 1, p), (steps, p, 1)]
         if found.left_out is not None:  # many small taps add up in the gain
             directions.append(
                 ((found.left_out[taps] > 0) / np.maximum(coordinates.units[taps], FLAT), 1, 1)
             )
         for step, freedom, tries in directions:
-            chance, excess, _ = self._along(jacobian[:, taps] @ step, freedom)
+            chance, excess, _ = self._along(times(jacobian[..., taps], step), freedom)
             outcomes.append((3 * tries * chance, excess))
-        findings = sized(outcomes, found.information * evidence.spread**2)
+        findings = sized(
+            np.array(outcomes).swapaxes(0, 1).T, found.information * evidence.spread**2
+        )
 
         # Few rows feel the gain of a quiet sensor, so its size is judged over all of them. Each
         # tap that fits the noise pulls on it too, by about 1.
-        ray = np.zeros_like(evidence.point)
-        ray[Kernel.INDEX] = evidence.point[Kernel.INDEX]
-        ray[found.objective.likelihood.record.scales.angles] = 0
-        chance, _, stretch = self._along(jacobian @ np.linalg.lstsq(jacobian, ray)[0], 1)
-        chance = max(chance, chi_square_chance(p, float(score @ z[taps]) / self._inflation))
+        ray, free = evidence.point.copy(), np.linalg.qr(jacobian).Q
+        ray[..., Kernel.OWN] = ray[..., found.objective.likelihood.record.scales.angles] = 0
+        chance, _, stretch = self._along(times(free, times(free.mT, ray)), 1)
+        chance = larger(
+            chance, chi_square_chance(p, np.vecdot(score, z[..., taps]) / self._inflation)
+        )
         size = abs(stretch) * evidence.probed.deviation / evidence.spread
-        self.finding = worst(*findings, Finding(min(3 * chance, 1), size))
+        self.finding = worst(*findings, Finding(smaller(3 * chance, 1), size))[0]
         self._rivals = _interchangeable(found, information) if found.left_out is not None else None
         if self._rivals and not self.finding.fails:
             self.finding = LACKING
 
     def statement(self) -> str:
-        if self.finding is not LACKING or not self._rivals:
+        if self.finding != LACKING or not self._rivals:
             return super().statement()
-        taken, other = map(self._evidence.design.name_of, self._rivals)
+        taken, other = map(self._design.name_of, self._rivals)
         return f"The record cannot tell the tap {taken} from others, such as {other}."
 
-    def _along(self, direction: Floats, freedom: int) -> tuple[float, float, float]:
+    def _along(self, direction: Floats, freedom: int) -> tuple[Each, Each, Each]:
         """The chance of the rise in this direction, its excess over chance, and the step."""
         evidence, sums = self._evidence, self._evidence.found.final.sums
         assert sums.matrix is not None
-        slope, bend = float(direction @ sums.score), float(direction @ sums.matrix @ direction)
-        step = slope / bend if bend > FLAT * abs(slope) else 0.0
+        slope, bend = np.vecdot(direction, sums.score), quadratic(sums.matrix, direction)
+        step = where(bend > FLAT * abs(slope), slope / bend, 0.0)
         square = step * slope
-        if chi_square_chance(freedom, square / self._inflation) < LEVEL:
-            points = evidence.point + np.outer(SHARES * step, direction)
-            values = evidence.found.objective.likelihood.values(evidence.link, points)
-            square = min(square, 2 * float(values.max() - sums.value))
+        if anywhere(is_large := chi_square_chance(freedom, square / self._inflation) < LEVEL):
+            points = evidence.point + (for_lanes(SHARES) * step)[..., None] * direction
+            with only(is_large):
+                values = evidence.found.objective.likelihood.values(evidence.link, points)
+            square = where(is_large, smaller(square, 2 * (values.max(0) - sums.value)), square)
         chance = chi_square_chance(freedom, square / self._inflation)
-        return chance, max(square - freedom * self._inflation, 0), step
+        return chance, larger(square - freedom * self._inflation, 0), step
 
     def remedy(self) -> str:
-        if self.finding is LACKING:
+        if self.finding == LACKING:
             return (
                 "Their columns are too alike: use a whiter input, a longer record or another prior."
             )
-        name = self._evidence.design.name_of(self._hardest)
+        name = self._design.name_of(self._hardest)
         return f"The record pulls hardest on {name}: use a wider prior or bounds, another, or none."
 
 

@@ -4,12 +4,15 @@ import numpy as np
 
 from scantid._arrays import Array, Integers
 from scantid._containers import in_memory
+from scantid._stack import smaller, where
 from scantid.quantized._checks.diagnostic import Diagnostic
 from scantid.quantized._checks.significance import Finding
+from scantid.quantized._passes.record import Member
 from scantid.quantized._solve.maximum import Maximum
 
 STRETCHES = 128, 1 << 12, 1 << 17  # rows; the first nearly always settles it
 LEAST_RUNS, LEAST_NEAR = 20, 30
+LONE = np.array([1, 0])
 
 
 class Repeats(Diagnostic):
@@ -21,16 +24,11 @@ class Repeats(Diagnostic):
     name, comes_first = "repeats", True
 
     def __init__(self, found: Maximum) -> None:
-        readings, self.finding = found.objective.likelihood.record.readings, Finding()
-        for rows in STRETCHES:
-            first = max(len(readings) - rows, 0) // 2
-            lengths = _run_lengths(in_memory(readings[first : first + rows]).real)
-            self._shortest = int(lengths.min(initial=rows))
-            if self._shortest == 1:
-                return
-        near = found.information * min(rows / len(readings), 1)
-        if np.count_nonzero(lengths == self._shortest) >= LEAST_RUNS and near > LEAST_NEAR:
-            self.finding = Finding(0, 1)
+        record = found.objective.likelihood.record
+        self._shortest, count = record.of_each(_shortest_runs).T
+        near = found.information * smaller(STRETCHES[-1] / record.lengths, 1)
+        are_held = (self._shortest > 1) & (count >= LEAST_RUNS) & (near > LEAST_NEAR)
+        self.finding = where(are_held, Finding(0, 1), Finding())
 
     def statement(self) -> str:
         if not self.finding.fails:
@@ -39,6 +37,17 @@ class Repeats(Diagnostic):
 
     def remedy(self) -> str:
         return "Keep each reading in the row where it was taken, and write NaN over its repeats."
+
+
+def _shortest_runs(member: Member) -> Integers:
+    """Their length and, unless that is 1, their number; in a stretch from the middle."""
+    for rows in STRETCHES:
+        first = max(len(member.readings) - rows, 0) // 2
+        lengths = _run_lengths(in_memory(member.readings[first : first + rows]).real).tolist()
+        if 1 in lengths:
+            return LONE
+    shortest = min(lengths, default=rows)
+    return np.array([shortest, lengths.count(shortest)])
 
 
 def _run_lengths(readings: Array) -> Integers:

@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from scantid._errors import option
-from scantid._linalg import factor
+from scantid._linalg import congruent, factor
+from scantid._stack import Each, smaller, strays
 from scantid.quantized._checks.convergence import runaway_chance
 from scantid.quantized._checks.diagnostic import Diagnostic, moving
 from scantid.quantized._checks.evidence import Evidence
@@ -34,12 +35,12 @@ class SensorTest(Diagnostic):
         self._evidence, self._names = evidence, self._suspects(evidence, solved)
         self.finding = evidence.findings["link"]
         self._freed: str | None = None  # what freeing them does, if that is the finding
-        self._advice = ""
+        self._advice, self._reads_bits = "", evidence.link.levels == 2
         if self._names:
             fields, outcome, advice = self._trial(solved.problem.freed(self._names))
-            if fields.fails or worst(self.finding, fields) is fields:
+            if fields.fails or worst(self.finding, fields)[1]:
                 self.finding, self._freed, self._advice = fields, outcome, advice
-        if not self.finding.fails and _assumes_offset(evidence.found):
+        if strays(~self.finding.fails & _assumes_offset(evidence.found)):
             self._names, self.finding = ["offset"], LACKING
             self._freed = "leave the noise scale, and so the taps' size, unknown"
             self._advice = (
@@ -54,16 +55,18 @@ class SensorTest(Diagnostic):
 
     def remedy(self) -> str:
         other = f"Try the other {option('noise')}, other {option('flips')}, or a further input."
-        if self._evidence.link.levels == 2:
+        if self._reads_bits:
             return self._advice or other
         return f"{self._advice} Check the codes' order and the {option('edges')}.".strip()
 
     def _suspects(self, evidence: Evidence, solved: Widened) -> list[str]:
         """The fields that a trial should free."""
-        if evidence.findings["fields"].chance < HINT or _is_surprised(evidence):
-            return self._stated(evidence)
+        stated = self._stated(evidence)
+        hinted = (evidence.findings["fields"].chance < HINT) | _is_surprised(evidence)
+        if (stated or solved.unsettled) and strays(hinted):
+            return stated
         was_tried = "offset" in evidence.link.held and solved.problem.may_widen
-        if not was_tried and evidence.found.is_sharp and "offset" in self._stated(evidence):
+        if not was_tried and "offset" in stated and strays(evidence.found.is_sharp):
             return ["offset", *(name for name in solved.unsettled if name != "offset")]
         return [*solved.unsettled]
 
@@ -124,7 +127,7 @@ class SensorTest(Diagnostic):
         return Finding(chi_square_chance(freedom, 2 * gain), size), words
 
 
-def _is_surprised(evidence: Evidence) -> bool:
+def _is_surprised(evidence: Evidence) -> Each:
     """Whether a sensor that should never flip gave too many readings far on the wrong side."""
     link, bins = evidence.link, evidence.found.final.sums.bins
     if not link.is_concave or bins is None:
@@ -134,13 +137,14 @@ def _is_surprised(evidence: Evidence) -> bool:
     return tail_surprise(bins, link.side_of_one, link.logistic) > SURPRISE
 
 
-def _assumes_offset(found: Maximum) -> bool:
+def _assumes_offset(found: Maximum) -> Each:
     """Whether the noise scale is known only because an unstated offset was taken as 0."""
     coordinates, z, matrix = found.objective.coordinates, found.final.z, found.final.sums.matrix
     held = "offset" in coordinates.link.held and coordinates.unknowns.location is None
     if not (held and coordinates.scale_is_free) or scale_is_vague(found) or matrix is None:
         return False
-    directions = np.column_stack([coordinates.jacobian(z), np.eye(len(matrix))[Kernel.INTERCEPT]])
-    model, (s, slopes) = factor(directions.T @ matrix @ directions), found.precision_slopes()
-    variance = min(each @ model.solve(each) for each in (np.append(each, 0) for each in slopes))
-    return bool(s * s < SURE**2 * variance)
+    directions = np.insert(coordinates.jacobian(z), [0], 0, -1)
+    directions[..., Kernel.INTERCEPT, 0] = 1
+    model, (s, slopes) = factor(congruent(matrix, directions)), found.precision_slopes()
+    rows = (np.insert(np.broadcast_to(each, z.shape), [0], 0, -1) for each in slopes)
+    return s * s < SURE**2 * smaller(*(np.vecdot(each, model.solve(each)) for each in rows))

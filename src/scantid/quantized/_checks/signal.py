@@ -1,10 +1,7 @@
 """A record that says too little: of the input's effect, or of the unknowns."""
 
-import math
-
-import numpy as np
-
 from scantid._errors import option
+from scantid._stack import smaller, where
 from scantid.quantized._checks.diagnostic import Diagnostic
 from scantid.quantized._checks.significance import LACKING, Finding
 from scantid.quantized._solve.maximum import Maximum
@@ -23,8 +20,8 @@ class Signal(Diagnostic):
     name = "signal"
 
     def __init__(self, found: Maximum, models: int) -> None:
-        self._chance = min(signal_chance(found, SIGNAL_LEVEL, models), 1)
-        self.finding = Finding() if self._chance < SIGNAL_LEVEL else LACKING
+        self._chance = smaller(signal_chance(found, SIGNAL_LEVEL, models), 1)
+        self.finding = where(self._chance < SIGNAL_LEVEL, Finding(), LACKING)
 
     def statement(self) -> str:
         chance = f"{self._chance:.2g}" if self._chance > CERTAIN else f"under {CERTAIN:g}"
@@ -43,18 +40,13 @@ class Information(Diagnostic):
     name = "information"
 
     def __init__(self, found: Maximum) -> None:
-        self._near, self._unknowns = found.information, float(len(found.ascent.z))
-        precision, taps = found.objective.precision, found.objective.coordinates.unknowns.taps
-        if precision is not None and not found.singular:  # the prior settles some
-            self._unknowns -= float(np.vdot(found.fisher[taps, taps], precision))
-        self._singular = found.singular
+        self._near, self._singular = found.information, found.singular
+        self._unknowns = found.ascent.z.shape[-1] - found.settled_by_prior
         weak = found.objective.likelihood.record.prior
         self._states = weak.states.stop - weak.states.start if weak else 0
-        self._crowded = self._states > MOST_BIAS * math.sqrt(self._near) + FEW_STATES
-        enough = (
-            self._near >= LEAST_NEAR * self._unknowns and not found.singular and not self._crowded
-        )
-        self.finding = Finding() if enough else LACKING
+        self._crowded = self._states > MOST_BIAS * self._near**0.5 + FEW_STATES
+        lacks = (self._near < LEAST_NEAR * self._unknowns) | self._singular | self._crowded
+        self.finding = where(lacks, LACKING, Finding())
 
     def statement(self) -> str:
         if self._singular:

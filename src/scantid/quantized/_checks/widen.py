@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from scantid._errors import option
-from scantid._linalg import definite, factor
+from scantid._linalg import along, congruent, definite, factor
+from scantid._stack import Each, anywhere, larger, only, smaller, strays, where
 from scantid.quantized._checks.significance import freedom_of, whitened
 from scantid.quantized._model.coordinates import Coordinates
 from scantid.quantized._model.layout import Index, Kernel
@@ -45,15 +46,16 @@ def widened(problem: Problem) -> Widened:
     try:
         narrow = problem.solve()
     except ValueError:
-        if (wide := _wider(problem, names)) and _needed(wide.found):
+        if strays() and (wide := _wider(problem, names)) and any(_needed(wide.found).values()):
             return _on_its_side(wide)
         raise
-    blind = "offset" in names and narrow.is_sharp
-    if narrow.ascent.converged and not (blind or _pulls(narrow, names) or _lifts(narrow, names)):
+    doubtful = not narrow.ascent.converged or _pulls(narrow, names) | _lifts(narrow, names)
+    if not anywhere(doubtful := doubtful | ("offset" in names and narrow.is_sharp)):
         return Widened(problem, narrow)
-    if (wide := _wider(problem, names)) is None:
-        return Widened(problem, narrow, tuple(names))
-    return _on_its_side(wide) if gains(wide.found, narrow) else Widened(problem, narrow)
+    with only(doubtful):
+        if (wide := _wider(problem, names)) is None:
+            return Widened(problem, narrow, tuple(names) * strays())
+        return _on_its_side(wide) if strays(gains(wide.found, narrow)) else Widened(problem, narrow)
 
 
 def _is_far_off(problem: Problem) -> bool:
@@ -78,55 +80,58 @@ def _is_far_off(problem: Problem) -> bool:
     return False
 
 
-def gains(wide: Maximum, narrow: Maximum) -> bool:
+def gains(wide: Maximum, narrow: Maximum) -> Each:
     """Whether a wider model is surely the better, or likely so with taps of quite another size."""
     gain = 2 * (wide.loglik - narrow.loglik) / wide.inflation()
-    if not LIKELY**2 < gain <= SURELY**2:
+    if not anywhere(likely := (gain > LIKELY**2) & (gain <= SURELY**2)):
         return gain > SURELY**2
     driven = wide.objective.likelihood.record.design.driven
-    ours, theirs = (
-        np.linalg.norm(estimates_of(each, each.fisher).path[-1][driven]) for each in (wide, narrow)
-    )
-    return bool(max(ours, theirs) > 1.5 * min(ours, theirs))
+    with only(likely):
+        ours, theirs = (
+            np.linalg.norm(estimates_of(each, each.fisher).path[-1][..., driven], axis=-1)
+            for each in (wide, narrow)
+        )
+    return where(likely, larger(ours, theirs) > 1.5 * smaller(ours, theirs), gain > SURELY**2)
 
 
-def _pulls(found: Maximum, names: list[str]) -> bool:
+def _pulls(found: Maximum, names: list[str]) -> Each:
     """Whether the whole record's score leans towards freeing these."""
     sums, jacobian = found.final.sums, found.objective.coordinates.jacobian(found.final.z)
     assert sums.matrix is not None and sums.batches is not None
-    directions = np.zeros((len(jacobian), jacobian.shape[1] + len(names)))
-    directions[:, : -len(names)] = jacobian
+    directions = np.zeros((*jacobian.shape[:-1], jacobian.shape[-1] + len(names)))
+    directions[..., : -len(names)] = jacobian
     for k, name in enumerate(names, -len(names)):
-        directions[PLACES[name], k] = 1
-    scores = whitened(sums.matrix, sums.batches.scores, directions)[1][:, -len(names) :]
-    totals = scores.sum(0)
-    if totals @ totals < PULLS**2 or not found.is_coloured:
-        return bool(totals @ totals > PULLS**2)
-    deviates = group_tests(None, scores, [slice(None)], freedom_of(len(scores), False))[1]
-    return sum(each * each for each in deviates) > PULLS**2
+        directions[..., PLACES[name], k] = 1
+    scores = whitened(sums.matrix, sums.batches.scores, directions)[1][..., -len(names) :]
+    totals, count = scores.sum(-2), sums.batches.count
+    pulls = np.vecdot(totals, totals) > PULLS**2
+    if not (anywhere(pulls) and anywhere(coloured := pulls & found.is_coloured)):
+        return pulls
+    deviates = group_tests(None, scores, count, [slice(None)], freedom_of(count, False))[1]
+    return where(coloured, np.vecdot(deviates, deviates) > PULLS**2, pulls)
 
 
-def _lifts(found: Maximum, names: list[str]) -> bool:
+def _lifts(found: Maximum, names: list[str]) -> Each:
     """Whether the score of either rate leans upwards from about 0, by its own scatter.
 
     Fisher's information is all but infinite there, and would hide any score.
     """
     coordinates, sums = found.objective.coordinates, found.final.sums
-    if "flips" not in names or found.ascent.z[-1] > SMALL_RATE:
+    if "flips" not in names or not anywhere(is_small := found.ascent.z.T[-1] <= SMALL_RATE):
         return False
     assert sums.matrix is not None and sums.batches is not None
-    linear = coordinates.jacobian(found.final.z)[:, coordinates.unknowns.linear]
-    rows = linear.T @ sums.matrix
-    follow = linear @ factor(rows @ linear).solve(rows[:, Kernel.OWN])
-    scores = sums.batches.scores[:, Kernel.OWN] - sums.batches.scores @ follow
-    return bool((scores.sum(0) > LIKELY * np.sqrt(np.vecdot(scores.T, scores.T))).any())
+    linear = coordinates.jacobian(found.final.z)[..., coordinates.unknowns.linear]
+    shared = along(sums.matrix[..., Kernel.OWN, :], linear).mT
+    follow = linear @ factor(congruent(sums.matrix, linear)).solve(shared)
+    scores = (sums.batches.scores[..., Kernel.OWN] - sums.batches.scores @ follow).mT
+    return is_small & (scores.sum(-1) > LIKELY * np.sqrt(np.vecdot(scores, scores))).any(-1)
 
 
 def _wider(problem: Problem, names: list[str]) -> Widened | None:
     """Fit them all, and then drop what is not needed. If either of two would do, both stay."""
     best = None
     for tried in [names, *([name] for name in names if len(names) > 1)]:
-        if best and _needed(best.found) != tried:
+        if best and not strays(_needs_only(best.found, tried[0])):
             continue
         with suppress(ValueError):
             found = (wide := problem.freed(tried)).solve()
@@ -135,18 +140,22 @@ def _wider(problem: Problem, names: list[str]) -> Widened | None:
     return best
 
 
-def _needed(found: Maximum) -> list[str]:
-    """The freed fields that surely differ from their simplest values."""
+def _needs_only(found: Maximum, name: str) -> Each:
+    first, second = (needed := _needed(found)).values()
+    return needed[name] & (first != second)
+
+
+def _needed(found: Maximum) -> dict[str, Each]:
+    """Whether each of the freed fields surely differs from its simplest value."""
+    needed: dict[str, Each] = dict.fromkeys(PLACES, False)
     if found.singular:
-        return []
+        return needed
     estimates, rates = estimates_of(found, found.cov), found.objective.coordinates.unknowns.rates
-    needed = []
-    if abs(estimates.values.get("offset", 0)) > SURELY * estimates.errors.get("offset", np.inf):
-        needed.append("offset")
-    if len(z := found.ascent.z[rates]) == 2:
-        cov = found.cov[rates, rates]
-        if (z[0] - z[1]) ** 2 > SURELY**2 * (cov[0, 0] + cov[1, 1] - 2 * cov[0, 1]):
-            needed.append("flips")
+    offset, error = estimates.values.get("offset", 0), estimates.errors.get("offset", np.inf)
+    needed["offset"] = abs(offset) > SURELY * error
+    if len(z := found.ascent.z.T[rates]) == 2:
+        cov = found.cov.T[rates, rates]
+        needed["flips"] = (z[0] - z[1]) ** 2 > SURELY**2 * (cov[0, 0] + cov[1, 1] - 2 * cov[0, 1])
     return needed
 
 

@@ -7,6 +7,8 @@ from typing import Self
 import numpy as np
 
 from scantid._arrays import Floats
+from scantid._linalg import outer, relative_size, times
+from scantid._stack import Each, common, for_lanes, larger, spread_over
 from scantid.quantized._model.layout import Index, Kernel, Scales, Unknowns
 from scantid.quantized._model.links import Link
 
@@ -29,9 +31,10 @@ class Coordinates:
         p, centres, spreads, angles = scales
         self.link, self._angles, after = link, angles, angles.stop
         varies = link.thresholds is not None
-        level = (centres[after] if varies else link.threshold or 0.0) - (link.offset or 0.0)
+        lanes = centres.shape[:-1]
+        level = (centres.T[after] if varies else link.threshold or 0.0) - (link.offset or 0.0)
         floats = link.threshold is None or link.offset is None
-        shows_scale = link.has_ruler or bool(level and not floats)
+        shows_scale = link.has_ruler or bool(not floats and level)
         self.relative = link.noise_scale is None and not shows_scale
         self.scale_is_free = link.noise_scale is None and shows_scale
         free = link.hysteresis is None, floats, self.scale_is_free
@@ -44,63 +47,64 @@ class Coordinates:
         to_u[self._free, range(len(self._free))] = unit
         to_u[Index.PRECISION, -1] = 0 if self.scale_is_free else unit
         to_u[Index.BAND] += (link.hysteresis or 0.0) * to_u[Index.PRECISION]
-        intercept = centres[:p] @ to_u[Index.TAPS] - level * to_u[Index.PRECISION]
+        intercept = centres[..., :p] @ to_u[Index.TAPS] - spread_over(level) * to_u[Index.PRECISION]
         intercept -= to_u[Index.LOCATION]
 
-        reach = np.zeros(len(to_u))
-        reach[Index.TAPS], reach[Index.BAND] = spreads[:p], 0.5
-        reach[Index.PRECISION] = max(spreads[after] if varies else 0, link.width)
-        self.units = np.ones(unknowns.size)
+        reach = np.zeros((len(to_u), *lanes))
+        reach[Index.TAPS], reach[Index.BAND] = spreads.T[:p], 0.5
+        reach[Index.PRECISION] = larger(spreads.T[after] if varies else 0, link.width)
+        self.units = np.ones((*lanes, unknowns.size))
         """How far a unit of each unknown moves the index."""
-        self.units[unknowns.linear] = unit * reach[self._free]
+        self.units[..., unknowns.linear] = unit * reach[self._free].T
 
         # An unknown whose column is nearly constant gives way to the intercept itself.
-        if (pivot := self._flattest(intercept, plain_taps)) is not None:
-            exchange = -intercept / intercept[pivot]
-            exchange[pivot] = unit / intercept[pivot] - 1
-            to_u += to_u[:, pivot, None] * exchange
-            to_u[self._free[pivot], pivot] = unit**2 / intercept[pivot]
-            intercept = unit * (np.arange(len(intercept)) == pivot)
-            self.units[pivot] = unit
+        if (pivot := self._flattest(intercept, plain_taps)) >= 0:
+            entry = intercept.T[pivot]
+            exchange = -intercept / spread_over(entry)
+            exchange[..., pivot] = unit / entry - 1
+            to_u = to_u + outer(to_u[:, pivot], exchange)
+            to_u[..., self._free[pivot], pivot] = unit**2 / entry
+            intercept = unit * (np.arange(unknowns.size + 1) == pivot)
+            self.units[..., pivot] = unit
 
-        to_v = np.zeros((len(centres) + Kernel.LINK_SIZE, unknowns.size + 1))
-        columns, own = to_v[Kernel.COLUMNS], to_v[Kernel.OWN]
-        columns[:p], columns[after:] = to_u[Index.TAPS], -to_u[Index.PRECISION]
+        to_v = np.zeros((*lanes, centres.shape[-1] + Kernel.LINK_SIZE, unknowns.size + 1))
+        columns, own = to_v[..., Kernel.COLUMNS, :], to_v[..., Kernel.OWN, :]
+        precision = to_u[..., Index.PRECISION, None, :]
+        columns[..., :p, :], columns[..., after:, :] = to_u[..., Index.TAPS, :], -precision
         if unknowns.is_curved:
             columns[angles, unknowns.angles] = np.eye(after - p)
         if link.has_band:
-            columns[-1] = link.side_of_one * to_u[Index.BAND]
-        to_v[Kernel.INTERCEPT] = intercept
-        own[:] = link.own_precision[:, None] * to_u[Index.PRECISION]
-        own[:, -1] += link.own
+            columns[..., -1, :] = link.side_of_one * to_u[..., Index.BAND, :]
+        to_v[..., Kernel.INTERCEPT, :] = intercept
+        own[:] = link.own_precision[:, None] * precision
+        own[..., -1] += link.own
         for rate, place in zip(link.rates, unknowns.each_rate, strict=True):
-            own[list(rate.slots), place] = 1
-        self.origin, self.basis = to_v[:, -1].copy(), to_v[:, :-1].copy()
-        self._u_origin, self._u_basis = to_u[:, -1].copy(), to_u[:, :-1].copy()
+            own[..., list(rate.slots), place] = 1
+        self.origin, self.basis = to_v[..., -1].copy(), to_v[..., :-1].copy()
+        self._u_origin, self._u_basis = to_u[..., -1].copy(), to_u[..., :-1].copy()
 
-    def _flattest(self, intercept: Floats, plain_taps: bool) -> int | None:
-        """The unknown that acts most like a constant column, if any does."""
+    def _flattest(self, intercept: Floats, plain_taps: bool) -> int:
+        """The unknown that acts most like a constant column, or -1 if none does."""
         unknowns = self.unknowns
         if unknowns.location is not None:
             return unknowns.location
-        levels = np.abs(intercept[unknowns.linear])
-        flatness = levels / (self.units[unknowns.linear] + 1e-200 * (1 + levels))
-        flatness[unknowns.taps] *= (self.units[unknowns.taps] > 0) & (not plain_taps)
-        return int(flatness.argmax()) if flatness.max() > FLAT else None
+        levels = np.abs(intercept[..., unknowns.linear])
+        flatness = levels / (self.units[..., unknowns.linear] + 1e-200 * (1 + levels))
+        flatness[..., unknowns.taps] *= (self.units[..., unknowns.taps] > 0) & (not plain_taps)
+        return int(common((flatness.argmax(-1) + 1) * (flatness.max(-1) > FLAT) - 1))
 
     def learn_units(self, mean_squares: Floats) -> None:
         """Use the columns' mean squares where their quartiles showed no spread."""
-        units = self.units[self.unknowns.linear]
+        units = self.units[..., self.unknowns.linear]
         np.copyto(units, np.sqrt(np.abs(mean_squares)), where=units == 0)
 
-    def distance(self, step: Floats, z: Floats) -> float:
+    def distance(self, step: Floats, z: Floats) -> Each:
         """The size of a step from z, relative to ``max(1, |z|)`` in units of the index."""
-        steps, sizes = (step * self.units).tolist(), (z * self.units).tolist()
-        return float(max(map(abs, steps)) / max(1, *map(abs, sizes)))
+        return relative_size(step, z, self.units)
 
     def natural(self, z: Floats) -> Floats:
         """The kernel's parameters, for one z or a row each."""
-        return self.origin + z @ self.basis.T
+        return self.origin + times(self.basis, z)
 
     def jacobian(self, z: Floats) -> Floats:
         """The derivative of `natural`."""
@@ -112,7 +116,7 @@ class Coordinates:
 
     def parameters(self, z: Floats) -> Floats:
         """The index's parameters, for one z or a row each."""
-        return self._u_origin + z @ self._u_basis.T
+        return self._u_origin + times(self._u_basis, z)
 
     def slopes(self, z: Floats) -> Floats:
         """The derivative of `parameters`."""
@@ -120,19 +124,21 @@ class Coordinates:
 
     def stretched(self, z: Floats, factors: Floats) -> Floats:
         """Points along the ray through z, a row for each factor on the index."""
-        points = np.tile(z, (len(factors), 1))
-        points[:, self.unknowns.linear] *= factors[:, None]
+        points = z[None].repeat(len(factors), axis=0)
+        points[..., self.unknowns.linear] *= for_lanes(factors)[..., None]
         return points
 
-    def blurred(self, factor: float) -> Self:
+    def blurred(self, factor: Each) -> Self:
         """The same unknowns behind `factor` times the noise."""
-        other, rows = copy.copy(self), np.full(len(self.origin), 1 / factor)
-        rows[Kernel.OWN] **= self.link.own_precision
-        rows[self._angles] = 1
-        other.origin, other.basis = self.origin * rows, self.basis * rows[:, None]
-        other._u_origin, other._u_basis = self._u_origin / factor, self._u_basis / factor
+        other, over = copy.copy(self), spread_over(factor)
+        rows = np.ones(self.origin.shape) / over
+        rows[..., Kernel.OWN] **= self.link.own_precision
+        rows[..., self._angles] = 1
+        other.origin, other.basis = self.origin * rows, self.basis * rows[..., None]
+        other._u_origin = self._u_origin / over
+        other._u_basis = self._u_basis / spread_over(factor, 2)
         other.units = self.units.copy()
-        other.units[self.unknowns.linear] /= factor
+        other.units[..., self.unknowns.linear] /= over
         return other
 
     def restricted(self, z: Floats, taps: slice) -> Self:

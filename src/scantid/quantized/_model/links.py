@@ -13,6 +13,7 @@ import numpy as np
 
 from scantid._arrays import Array, Floats
 from scantid._containers import in_memory
+from scantid._stack import Each
 
 NO_TABLE = np.empty(0)
 
@@ -139,19 +140,19 @@ class Link:
             return None
         return np.ascontiguousarray(in_memory(self.flips[rows]), np.float64)
 
-    def gain(self, own: Floats, stretch: float) -> float:
+    def gain(self, own: Floats, stretch: Each) -> Each:
         """The factor on the `targets`: `stretch`, unless the link's own parameters fix it."""
         return stretch
 
-    def span(self, own: Floats) -> tuple[float, float]:
+    def span(self, own: Floats) -> tuple[Each, Each]:
         """The range of x over which the readings change."""
         return (-9.0, 9.0) if self.logistic else (-5.0, 5.0)
 
-    def contrast(self, first: float, second: float) -> float:
+    def contrast(self, first: Each, second: Each) -> Each:
         """How much likelier a right reading is than a given wrong one, at these own parameters."""
         return 1 - first - second
 
-    def allows(self, first: float, second: float) -> bool:
+    def allows(self, first: Each, second: Each) -> Each:
         """Whether they make sense: of two mirror solutions, the one that is mostly right."""
         return not self.rates or self.contrast(first, second) > 1e-3
 
@@ -181,18 +182,18 @@ class CodeLink(Link):
     def width(self) -> float:
         return float(self.targets[-1])
 
-    def gain(self, own: Floats, stretch: float) -> float:
+    def gain(self, own: Floats, stretch: Each) -> Each:
         """The factor on the `targets`: 1 / noise_scale."""
-        return float(own[1])
+        return own.T[1]
 
-    def span(self, own: Floats) -> tuple[float, float]:
+    def span(self, own: Floats) -> tuple[Each, Each]:
         low, high = super().span(own)
-        return own[1] * self.table[1] + low, own[1] * self.table[-2] + high
+        return own.T[1] * self.table[1] + low, own.T[1] * self.table[-2] + high
 
-    def contrast(self, first: float, second: float) -> float:
+    def contrast(self, first: Each, second: Each) -> Each:
         """How much likelier a right reading is than a given wrong one, at this glitch rate."""
         return 1 - first * self.levels / (self.levels - 1)
 
-    def allows(self, first: float, second: float) -> bool:
+    def allows(self, first: Each, second: Each) -> Each:
         """Whether the noise scale is positive, and the readings are mostly right."""
-        return second > 0 and super().allows(first, second)
+        return (second > 0) & super().allows(first, second)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cached_property
+import functools
 from typing import Any
 
 import numpy as np
@@ -11,11 +11,12 @@ from scantid._arrays import Array, Floats, Integers
 from scantid._engine import VECTOR, Record, Rows, Team, one_run, spread
 from scantid._kernels import likelihood as kernel
 from scantid._linalg import Cholesky
+from scantid._stack import Each, anywhere, live, strays, where
 from scantid._terms.chart import Tangent
 from scantid._terms.lattice import MOST_ANGLE
 from scantid.quantized._model.layout import Kernel
 from scantid.quantized._model.links import Link
-from scantid.quantized._passes.record import Rails, SensorRecord
+from scantid.quantized._passes.record import Member, Rails, SensorRecord
 from scantid.quantized._passes.stretches import add_stretches
 from scantid.quantized._passes.sums import Order, Shape, Sums
 
@@ -29,6 +30,7 @@ FEWEST_BATCHES, MOST_BATCHES = 8, 100
 BATCH_ROWS = 60  # shorter batches would not outlast the noise's colour
 MOST_FISHER_LEVELS = 16
 MOST_BINNED = 30_000  # rows, about
+MOST_ROUNDED = 22_000  # rows
 CHARTED_RUNS = 6  # of a subsample, which each cost a filter's memory
 MOST_GATHERED = 1 << 21  # samples of a subsample that has to be copied
 # A Gram matrix in single precision saves time from so many columns on, and is good to 1e-4 if no
@@ -37,7 +39,10 @@ SINGLE_COLUMNS, SINGLE_PIVOT = 12, 0.03
 
 
 class LikelihoodPass:
-    """Passes over all rows of a record, or over some `rows`."""
+    """Passes over all rows of a record, or over some `rows`.
+
+    They are `count` rows or, in a stack, at most so many. Probes are laid out for a `nominal` count.
+    """
 
     def __init__(self, record: SensorRecord, team: Team, rows: Rows[Rails] | None = None) -> None:
         self.record, self.team, design = record, team, record.design
@@ -45,11 +50,12 @@ class LikelihoodPass:
             record.arrays, team, one_run(design.usable.start, design.usable.stop)
         )
         self.count, self.is_whole = self.rows.count, rows is None
-        self._columns = len(record.scales.centres)
+        self.nominal = nominal(self.count)
+        self._columns = record.scales.centres.shape[-1]
         if chart := design.chart:
             self._columns += len(chart.lagged) + chart.made - chart.size
         self._may_be_single = self._single = record.fits_floats and self._columns >= SINGLE_COLUMNS
-        self.weight = float(self.count * design.rails)
+        self.weight: Each = float(self.count * design.rails)
         """That of the readings which the last pass could use."""
         self.hessian_is_cheap = not chart and self.cost(Order.HESSIAN) < 1.8 * self.cost(
             Order.SCORE
@@ -97,14 +103,15 @@ class LikelihoodPass:
         """A pass at v. A `final` one also keeps the scores of batches, and bins some rows by x."""
         if not final:
             return self._sums(in_kernel(link), order, v)
-        low, high = link.span(v[Kernel.OWN])
+        low, high = link.span(v[..., Kernel.OWN])
         binning = self.count // MOST_BINNED, low, (high - low) / kernel.BIN_COUNT
         batch = batch_length(self.count, self._columns)
         sums = self._sums(in_kernel(link), order, v, batch, binning=binning)
         assert sums.batches is not None
         # If gaps leave many batches empty, the rest are cut finer.
-        finer = batch_length(sums.rows, self._columns)
-        if len(sums.batches.scores) * batch < 0.7 * self.count and finer < 0.7 * batch:
+        if strays(sums.batches.count * batch < 0.7 * self.count):
+            if (finer := batch_length(int(sums.rows), self._columns)) >= 0.7 * batch:
+                return sums
             finer = max(finer, batch // MOST_BATCHES)
             return self._sums(in_kernel(link), order, v, finer, binning=binning)
         return sums
@@ -118,8 +125,8 @@ class LikelihoodPass:
         """Those of least squares onto the link's targets, without the rows beyond `limits`."""
         squares = kernel.KernelLink(kernel.SQUARES, link.levels, False, False, False, link.targets)
         scales = self.record.scales
-        origin = np.zeros(len(scales.centres) + Kernel.LINK_SIZE)
-        origin[scales.angles] = angles
+        origin = np.zeros((*scales.centres.shape[:-1], scales.centres.shape[-1] + Kernel.LINK_SIZE))
+        origin[..., scales.angles] = angles
         sums = self._sums(squares, Order.HESSIAN, origin, limits=limits)
         if self.record.prior:
             sums.value -= float(self.record.prior.value(origin))
@@ -128,41 +135,45 @@ class LikelihoodPass:
 
     def values(self, link: Link, points: Floats) -> Floats:
         """The log-likelihood at each row of `points`; minus infinity on overflow."""
-        angles, shape = points[:, self.record.scales.angles], Shape(points.shape[1], Order.VALUE)
+        angles, shape = points[..., self.record.scales.angles], Shape(points.shape[-1], Order.VALUE)
         if angles.size and (angles != angles[0]).any():
             return np.concatenate([self.values(link, point[None]) for point in points])
-        sums = self._add(in_kernel(link), shape, points)
-        self.weight, prior = float(sums[0, 1]), self.record.prior
-        return np.fmax(sums[:, 0] + prior.value(points) if prior else sums[:, 0], -np.inf)
+        sums, prior = self._add(in_kernel(link), shape, points.swapaxes(0, -2)).T, self.record.prior
+        self.weight = where(live(), sums[1, 0], self.weight)
+        return np.fmax(sums[0] + prior.value(points) if prior else sums[0], -np.inf)
 
-    @cached_property
-    def changes(self) -> float:
+    def changes(self) -> Each:
         """How many readings differ from the one before."""
 
         def count(opened: tuple[Array, int], block: Integers) -> Floats:
             piece = opened[0][max(block[0, 0] - 1 - opened[1], 0) : block[-1, 1] - opened[1]]
             return np.array([np.count_nonzero(piece[1:] != piece[:-1])], float)
 
-        rows = Rows(Record([self.record.readings], lambda only, at: (only[0], at), 1), self.team)
-        return float(rows.sum(count, rows.blocks(0.2))[0])
+        def total(member: Member) -> float:
+            rows = Rows(Record([member.readings], lambda only, at: (only[0], at), 1), self.team)
+            return float(rows.sum(count, rows.blocks(0.2))[0])
+
+        return self.record.of_each(total)
 
     def _sums(
         self, link: kernel.KernelLink, order: Order, v: Floats, batch: int = 0, **options: Any
     ) -> Sums:
         """The matrix is in single precision for as long as that proves good enough."""
         first, single = self.record.design.usable.start, self._single
-        shape = Shape(len(v), order, batch and -(-self.count // batch), "binning" in options)
-        batching = {"single": single, "batch": batch, "origin": first}
-        sums = shape.unpack(self._add(link, shape, v[None], **batching, **options)[0], batch, first)
+        shape = Shape(v.shape[-1], order, batch and -(-self.count // batch), "binning" in options)
+        flat = self._add(
+            link, shape, v[..., None, :], single=single, batch=batch, origin=first, **options
+        )
+        sums = shape.unpack(flat[..., 0, :], batch, first)
         if sums.matrix is not None and self._may_be_single:
-            judged = sums.matrix[Kernel.INDEX, Kernel.INDEX]
+            judged = sums.matrix[..., Kernel.INDEX, Kernel.INDEX]
             if chart := self.record.design.chart:  # the kernel never sees a trend's own columns
                 seen = np.r_[chart.lagged, chart.size : len(judged)]
                 judged = judged[seen[:, None], seen]
-            self._single = Cholesky(judged).pivot > SINGLE_PIVOT
+            self._single = not anywhere(~(Cholesky(judged).pivot > SINGLE_PIVOT))
             if single and not self._single:
                 return self._sums(link, order, v, batch, **options)
-        self.weight = sums.weight
+        self.weight = where(live(), sums.weight, self.weight)
         if prior := self.record.prior:
             gradient, bends = prior.slopes(v, exact=order is Order.HESSIAN and not batch)
             sums.value, sums.score = sums.value + float(prior.value(v)), sums.score + gradient
@@ -173,27 +184,41 @@ class LikelihoodPass:
         return sums
 
     def _add(self, link: kernel.KernelLink, shape: Shape, points: Floats, **options: Any) -> Floats:
+        """Each record's sums, with a row for each of its points."""
         rows, order, size = self.rows, shape.order, shape.size
-        cost = self.cost(order) * len(points)
+        cost = self.cost(order) * points.shape[-2]
 
         def task(rails: Rails, block: Integers) -> Floats:
-            sums = np.zeros((len(points), size))
+            sums = np.zeros((*points.shape[:-1], size))
             for opened in rails:
                 opened.add(block, link, order, points, sums, **options)
             return sums
 
         if (chart := self.record.design.chart) is None:
-            sums = rows.sum(task, rows.blocks(cost, least=512))
+            blocks = [rows.runs] if self.record.members else rows.blocks(cost, least=512)
+            sums = rows.sum(task, blocks)
         elif not np.abs(points[0, self.record.scales.angles]).max(initial=0) < MOST_ANGLE:
             sums = np.zeros((len(points), size))
             sums[:, :2] = -np.inf, self.weight
         else:
             tangent = Tangent(chart, points, self.record.centres, slopes=order >= Order.SCORE)
             sums = add_stretches(rows, cost, tangent, link, shape, **options)
-        minus_ones, zeros, invalid = sums[0, 4 : kernel.HEAD_SIZE].tolist()
-        if invalid or (minus_ones and zeros):
+        minus_ones, zeros, invalid = sums.T[4, 0], sums.T[5, 0], sums.T[6, 0]
+        if strays(invalid + minus_ones * zeros != 0):
             self.record.refuse()
         return sums
+
+
+def nominal(rows: int) -> int:
+    """A short record's rows, rounded up by at most an eighth, so that many lengths share a stack."""
+    unit = 1 << max(rows.bit_length() - 4, 0)
+    return rows if rows > MOST_ROUNDED else min(-(-rows // unit) * unit, MOST_ROUNDED)
+
+
+@functools.lru_cache(1 << 12)
+def size_class(rows: int, columns: int) -> tuple[int, ...]:
+    """All that a record's length decides of its batches and probes. A stack's records share it."""
+    return nominal(rows), *(batch_length(rows, each) for each in (0, columns, columns + 1, columns + 2))
 
 
 def batch_length(rows: int, columns: int) -> int:

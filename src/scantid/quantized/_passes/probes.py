@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -13,6 +12,8 @@ from scantid._engine import VECTOR, Rows, batches, one_run, spread
 from scantid._kernels.likelihood import LikelihoodKernel
 from scantid._kernels.probes import add_probes
 from scantid._kernels.scores import quantile_ranges
+from scantid._linalg import diagonal
+from scantid._stack import Each, common, larger, smaller, spread_over
 from scantid._terms.chart import Frame, Plant, Tangent
 from scantid._terms.term import MOST_COLUMNS
 from scantid.quantized._model.layout import Kernel
@@ -22,9 +23,10 @@ from scantid.quantized._passes.likelihood import (
     batch_length,
     in_kernel,
     information_order,
+    nominal,
 )
 from scantid.quantized._passes.record import Rails, SensorRecord
-from scantid.quantized._passes.sums import Shape, Sums
+from scantid.quantized._passes.sums import Shape, Sums, filled_batches
 
 RUN = 2752  # rows, which with the lags on either side fill a transform of 4,096
 MOST_PAST, MOST_AHEAD = 1024, 256  # lags beyond the taps
@@ -36,7 +38,7 @@ IDLE = 1e-3  # a batch's squared score over the mean, below which its columns we
 BUSY = 0.25  # the duty below which an input that rests needs more rows
 MOST_SPARSITY = 200  # the factor on the rows, to make up for lost and idle ones
 
-Band = tuple[int, int, int]  # a signal, its first lag, and the one after its last
+Band = tuple[Each, Each, Each]  # a signal, its first lag, and the one after its last
 
 
 class Probe(NamedTuple):
@@ -72,14 +74,15 @@ class Probed(NamedTuple):
     chosen: Integers
     matrix: Floats
     scores: Floats
+    batches: Each
     correlation: Floats
-    persistence: float
-    memory: float  # the correlation with the last residual but one, beyond a Markov chain's
-    largest: float  # residual
-    deviation: float  # of the term's values, by their outer deciles
+    persistence: Each
+    memory: Each  # the correlation with the last residual but one, beyond a Markov chain's
+    largest: Each  # residual
+    deviation: Each  # of the term's values, by their outer deciles
     rows: int  # lost ones included
-    wild: float  # samples
-    duty: float  # roughly the share of the rows in which the idlest input moves
+    wild: Each  # whether some samples are
+    duty: Each  # roughly the share of the rows in which the idlest input moves
 
 
 def probe_pass(
@@ -97,77 +100,56 @@ def probe_pass(
     """
     record, order, whole = likelihood.record, information_order(link, MOST_LEVELS), likelihood.rows
     design, chart = record.design, record.design.chart
-    past = min(max(whole.count // 4, RESIDUAL_EDGES[-1]), MOST_PAST) * design.has_lags
+    past = min(max(likelihood.nominal // 4, RESIDUAL_EDGES[-1]), MOST_PAST) * design.has_lags
     chosen, forms, responses, lengths = _strongest(record, v, past)
-    layout = _layout(forms, past, design.feedback or link.has_band, peak)
-    runs = _runs(
-        whole, final, wanted // design.rails, min(duty / BUSY, 1), max(RUN, len(layout.lags))
-    )
-    length = int(runs[0, 1] - runs[0, 0])
+    layout = _layout(forms, past, design.feedback or link.has_band, peak is not None)
+    lanes, bands = v.shape[:-1], layout.bands.ravel()
+    if peak is not None:
+        bands = np.tile(bands, (*lanes, 1))
+        bands.T[:3] = peak
+    wanted, longest = wanted // design.rails, max(RUN, len(layout.lags))
+    runs, length = _runs(likelihood, final, wanted, min(duty / BUSY, 1), longest)
     if chart and not any(chart.cut(runs)):
         runs = one_run(first := chart.stretches[0, 0], min(first + length, len(design)))
     rows = Rows(whole.record, whole.team, runs)
 
-    point = np.concatenate([v[Kernel.COLUMNS], np.zeros(layout.width), v[Kernel.LINK]])
+    further = np.zeros((*lanes, layout.width))
+    point = np.concatenate([v[..., Kernel.COLUMNS], further, v[..., Kernel.LINK]], -1)
     tangent = (
         Tangent(chart, point[None], record.centres, slopes=True, further=layout.width)
         if chart
         else None
     )
-    batch = batch_length(int(rows.count * max(duty, len(point) / MOST_COLUMNS)), 0)
-    (low, high), has_lags, passed = (
-        link.span(v[Kernel.OWN]),
-        past > 0,
-        len(v) - design.size - Kernel.LINK_SIZE,
-    )
+    size, passed = point.shape[-1], v.shape[-1] - design.size - Kernel.LINK_SIZE
+    batch = batch_length(int(nominal(rows.count) * max(duty, size / MOST_COLUMNS)), 0)
+    (low, high), correlates = link.span(v[..., Kernel.OWN]), past > 0 and peak is None
     kernel_link = in_kernel(link, with_own=link.kind in ("bits", "codes"))
-    fixed = chosen, record.sizes[chosen], responses, lengths, layout.bands, layout.lags
+    sizes, spreads = (
+        np.take_along_axis(each, chosen, -1) for each in (record.sizes, record.spreads)
+    )
+    fixed = chosen, sizes, responses, lengths, bands, layout.lags
     factors, window = (10 / (high - low), final.rows / final.weight), length + len(layout.lags)
-    shape, sampled = (len(chosen) + 1, _smooth(window + 2 * VECTOR)), OUTPUTS // len(rows.runs) + 1
+    shape, sampled = (len(forms) + 1, _smooth(window + 2 * VECTOR)), OUTPUTS // len(rows.runs) + 1
 
     def probed(
         opened: LikelihoodKernel, runs: Integers, at: Floats, spoken: Floats, maker: Any = None
     ) -> list[Floats]:
-        own = Shape(len(at), order, len(runs) * -(-length // batch))
-        flat, traces = np.zeros(own.size + len(chosen) + 5), np.zeros((len(runs), *shape))
-        outputs = np.full((len(runs), sampled), np.nan)
-        flat[-1] = add_probes(
-            opened,
-            runs,
-            kernel_link,
-            order,
-            at,
-            spoken,
-            maker,
-            *fixed,
-            factors,
-            batch,
-            flat[:-1],
-            traces,
-            outputs,
-        )
-        sums = own.unpack(flat[: own.size], batch)
-        assert sums.matrix is not None and sums.batches is not None
-        lagged = _lagged_sums(traces, len(layout.lags)) if has_lags else flat[:0]
-        largest = np.abs(traces[:, -1]).max(axis=1) if link.levels > 2 else flat[:0]
-        return [
-            sums.matrix,
-            flat[own.size :].copy(),
-            lagged,
-            sums.batches.scores.copy(),
-            outputs,
-            largest,
-        ]
+        own = Shape(at.shape[-1], order, len(runs) * -(-length // batch))
+        flat = np.zeros((*lanes, own.size + len(forms) + 5))
+        traces = np.empty((*lanes * correlates, len(runs) * shape[0], shape[1]))
+        outputs = np.empty((*lanes, len(runs), sampled))
+        where_to = factors, batch, flat, traces, outputs
+        largest = add_probes(opened, runs, kernel_link, order, at, spoken, maker, *fixed, *where_to)
+        _, matrix, rest = own.split(flat[..., : own.size])
+        assert matrix is not None
+        lagged = flat[..., :0, None]
+        if correlates:
+            lagged = _lagged_sums(traces.reshape(*lanes, len(runs), *shape), len(layout.lags))
+        return [matrix, flat[..., own.size :], lagged, own.table(rest), outputs, largest]
 
     def task(rails: Rails, block: Integers) -> list[tuple[Frame | None, list[Floats]]]:
         if tangent is None:
-            return [
-                (
-                    None,
-                    probed(each, block, point, point[: -layout.width - passed - Kernel.LINK_SIZE]),
-                )
-                for each in rails
-            ]
+            return [(None, probed(each, block, point, point[..., : design.size])) for each in rails]
         found: list[tuple[Frame | None, list[Floats]]] = []
         for maker, runs, key in tangent.visit(block, len(rails)):
             frame, plain = tangent.frame(key), len(tangent.chart.lagged)
@@ -180,50 +162,49 @@ def probe_pass(
 
     # Where a block has to be copied, so are the rows between its runs.
     blocks = list(rows.runs[:, None])
-    if whole.record.opened and len(blocks) > 1:
+    if whole.record.opened and len(blocks) > 1 and not lanes:
         blocks = rows.blocks(likelihood.cost(order, layout.width) + 15, least=length)
-    matrix, totals, lists = np.zeros((len(point), len(point))), list[Floats](), list[list[Floats]]()
+    totals, lists = list[Floats](), list[list[Floats]]()
 
     def take(parts: list[tuple[Frame | None, list[Floats]]]) -> None:
-        for frame, (information, powers, lagged, *rest) in parts:
+        for frame, (matrix, powers, lagged, table, *rest) in parts:
             if frame:
-                frame.add_matrix(matrix, information)
-                lifted, rest[0] = frame.lifted(rest[0]), np.zeros((len(rest[0]), len(point)))
-                rest[0][:, frame.places] = lifted
-            else:
-                matrix[:] += information
-            totals[:] = map(np.add, totals, (powers, lagged)) if totals else (powers, lagged)
-            lists.append(rest)
+                frame.add_matrix(lifted := np.zeros((size, size)), matrix)
+                matrix, own, table = lifted, table, np.zeros((len(table), size + 1))
+                table[:, frame.places], table[:, -1] = frame.lifted(own[:, :-1]), own[:, -1]
+            for total, part in zip(totals, (matrix, powers, lagged), strict=False):
+                total += part
+            totals[:] = totals or (matrix, powers, lagged)
+            lists.append([table.copy() if blocks[1:] else table, *rest])
 
     context = (
         past + max(lengths.tolist(), default=0) + (tangent.memory if tangent else 0),
         -layout.lags.start,
     )
     rows.run(task, blocks, take, multiple=0, context=context)
-    (powers, lagged), count = totals, rows.count * design.rails
-    scores, outputs, largest = (
-        map(np.concatenate, zip(*lists, strict=True)) if lists[1:] else lists[0]
-    )
-    *squares, energy, products, variance, skipping, wild = powers.tolist()
-    rests = [
-        not record.spreads[k] and form.has_lags
-        for k, form in zip(chosen.tolist(), forms, strict=True)
-    ]
-    duties = [each / count / 2 for each in itertools.compress(squares, rests)]
-    errors = [math.sqrt(each / count * energy + 1e-200) for each in squares]
+    (matrix, powers, lagged), (tables, outputs, largest) = totals, zip(*lists, strict=True)
+    found = filled_batches(np.concatenate(tables, -2) if tables[1:] else tables[0], batch, 0)
+    squares, (energy, products, variance, skipping, wild) = powers[..., :-5], powers.T[-5:]
+    count = spread_over((rows.count - len(design) + record.lengths) * design.rails)
+    rests = (spreads == 0) & np.array([form.has_lags for form in forms], bool)
+    duties = np.where(rests, squares / count / 2, 1).min(-1, initial=1)
+    if correlates:
+        lagged /= np.sqrt(squares / count * spread_over(energy) + 1e-200)[..., None]
+    outputs, unit = np.concatenate(outputs, -2), np.sqrt(variance + (variance == 0))
     return Probed(
         layout,
         chosen,
         matrix,
-        scores,
-        (lagged.T / errors).T if has_lags else lagged,
-        products / math.sqrt(variance or 1),
-        (skipping - products**2 / energy) / math.sqrt(variance or 1),
-        max(largest.tolist(), default=0.0),
-        quantile_ranges(outputs.reshape(-1, 1), 0.1)[1][0] / 2.56,
+        found.scores,
+        found.count,
+        lagged,
+        products / unit,
+        (skipping - products**2 / energy) / unit,
+        functools.reduce(larger, largest),
+        quantile_ranges(outputs.reshape(*lanes, -1, 1), 0.1).T[0, 1] / 2.56,
         rows.count,
-        wild,
-        max(min([1, *duties]), BUSY / MOST_SPARSITY),
+        wild > 0,
+        larger(duties, BUSY / MOST_SPARSITY),
     )
 
 
@@ -231,30 +212,33 @@ def _strongest(
     record: SensorRecord, v: Floats, past: int
 ) -> tuple[Integers, tuple[Probe, ...], Floats, Integers]:
     """The inputs to probe, those with lags first; their forms, responses and those' lengths."""
-    design, found, plants = record.design, [], iter(record.design.plants)
+    design, plants, lanes = record.design, iter(record.design.plants), v.shape[:-1]
+    kinds, pieces = list[tuple[Probe, int]](), list[Floats]()
     for _, term, places, inputs in design.parts:
         form = Probe(0 if term.poles else term.taps, term.has_lags, term.feedback)
-        sizes = record.sizes[inputs.start : inputs.stop]
         if term.poles:
-            taps = [_impulse_response(next(plants), v, past) for _ in inputs]
+            own = [_impulse_response(next(plants), v, past)[None] for _ in inputs]
         else:
-            taps = list(v[places].reshape(len(inputs), -1))
-        strengths = sizes
-        if design.inputs > MOST_INPUTS:
-            strengths = sizes * [math.hypot(*each.tolist()) + 1e-200 for each in taps]
-        found += [
-            (not term.has_lags, -each, inputs[k], form, taps[k])
-            for k, each in enumerate(strengths.tolist())
-            if each
-        ]
-    if len(found) > MOST_INPUTS:
-        found = sorted(sorted(found)[:MOST_INPUTS], key=lambda each: each[2])
-    lengths = [len(each[4]) for each in found]
-    responses = np.zeros((len(found), max(lengths, default=1)))
-    for row, each in zip(responses, found, strict=True):
-        row[: len(each[4])] = each[4]
-    chosen = np.array([each[2] for each in found], np.int64)
-    return chosen, tuple(each[3] for each in found), responses, np.array(lengths, np.int64)
+            own = [v[..., places].reshape(*lanes, len(inputs), -1)]
+        kinds += [(form, each.shape[-1]) for each in own for _ in range(each.shape[-2])]
+        pieces += own
+    responses, first = np.zeros((*lanes, design.inputs, max(each[1] for each in kinds))), 0
+    for each in pieces:
+        responses[..., first : (first := first + each.shape[-2]), : each.shape[-1]] = each
+
+    sizes = record.sizes[..., : design.inputs]
+    (moving,) = common(sizes > 0).nonzero()
+    chosen, usual = np.zeros((*lanes, 1), np.int64) + moving, moving
+    if len(moving) > MOST_INPUTS:
+        strengths = sizes * (np.linalg.norm(responses, axis=-1) + 1e-200)
+        rest = np.broadcast_to([not form.has_lags for form, _ in kinds], sizes.shape)
+        chosen = np.sort(np.lexsort([-strengths, rest, sizes == 0])[..., :MOST_INPUTS])
+        usual = common(np.array([kinds.index(each) for each in kinds])[chosen])
+    if len(usual) < design.inputs:
+        responses = np.take_along_axis(responses, chosen[..., None], -2)
+    lengths = np.array([kinds[k][1] for k in usual.tolist()], np.int64)
+    responses = np.ascontiguousarray(responses[..., : lengths.max(initial=1)])
+    return chosen, tuple(kinds[k][0] for k in usual.tolist()), responses, lengths
 
 
 def _impulse_response(plant: Plant, v: Floats, most: int) -> Floats:
@@ -268,40 +252,40 @@ def _impulse_response(plant: Plant, v: Floats, most: int) -> Floats:
 def _lagged_sums(traces: Floats, lags: int) -> Floats:
     """The sums of the residuals times each input at each lag, less the part from their means."""
     spectra = np.fft.rfft(traces)
-    cross = (spectra[:, :-1] * spectra[:, -1:].conj()).sum(0)
-    cross[:, 0] = 0
-    return np.fft.irfft(cross, traces.shape[2])[:, lags - 1 :: -1].copy()
+    cross = (spectra[..., :-1, :] * spectra[..., -1:, :].conj()).sum(-3)
+    cross[..., 0] = 0
+    return np.fft.irfft(cross, traces.shape[-1])[..., lags - 1 :: -1].copy()
 
 
-def _runs(whole: Rows[Rails], final: Sums, wanted: int, duty: float, length: int) -> Integers:
-    """Equal runs: all of a short record, or some from wherever a long one shows its columns."""
-    (first, stop), total = whole.runs[0].tolist(), whole.count
+def _runs(
+    likelihood: LikelihoodPass, final: Sums, wanted: int, duty: float, length: int
+) -> tuple[Integers, int]:
+    """All of a short record, or runs from wherever a long one shows its columns; and their length."""
+    (first, stop), total = likelihood.rows.runs[0].tolist(), likelihood.nominal
     if total < wanted / duty + length:
-        return (
-            one_run(first, stop)
-            if total <= length
-            else batches(first, stop, -(-total // -(-total // length)))
-        )
+        length = -(-total // -(-total // length))
+        return one_run(first, stop) if length == total else batches(first, stop, length), length
     assert final.batches is not None and final.matrix is not None
-    scores, _, starts, batch = final.batches
-    energies = scores[:, Kernel.COLUMNS] ** 2 @ (
-        1 / (final.matrix.diagonal()[Kernel.COLUMNS] + 1e-200)
-    )
-    starts = starts[~(energies < IDLE * energies.mean())]
-    sparsity = min(len(final.batches.starts) * batch / final.rows / duty, MOST_SPARSITY)
+    scores, _, starts, batch, filled = final.batches
+    bends = diagonal(final.matrix)[..., Kernel.COLUMNS]
+    energies = np.vecdot(scores[..., Kernel.COLUMNS] ** 2, 1 / (bends[..., None, :] + 1e-200))
+    is_idle = energies < IDLE * spread_over(energies.sum(-1) / filled)
+    starts = common(np.where(is_idle, -1, starts))
+    starts = starts[starts >= 0]
+    sparsity = smaller(filled * batch / final.rows / duty, MOST_SPARSITY)
     if len(starts) * batch < 0.5 * total:  # then a run must not spill out of its batch
         length = batch // -(-batch // length)
-    count, total = math.ceil(wanted * sparsity / length - 0.5), len(starts) * batch
+    count, total = int(common(np.ceil(wanted * sparsity / length - 0.5))), len(starts) * batch
     places = (
         spread(0, total, count, length) if count * length < total else np.arange(0, total, length)
     )
     starts = starts[places // batch] + places % batch
     starts = starts[starts < stop]
-    return np.column_stack([starts, np.minimum(starts + length, stop)])
+    return np.column_stack([starts, np.minimum(starts + length, stop)]), length
 
 
 @functools.lru_cache(64)
-def _layout(forms: tuple[Probe, ...], past: int, white: bool, peak: Band | None) -> ProbeLayout:
+def _layout(forms: tuple[Probe, ...], past: int, white: bool, peak: bool) -> ProbeLayout:
     """Bands are an octave wide, or two octaves where there are many inputs."""
     lagged, inputs = [(k, form) for k, form in enumerate(forms) if form.has_lags], len(forms)
     ahead = 0 if all(form.feedback for _, form in lagged) else past * MOST_AHEAD // MOST_PAST
@@ -312,7 +296,7 @@ def _layout(forms: tuple[Probe, ...], past: int, white: bool, peak: Band | None)
         "lead": [(k, range(-min(near, ahead), 1)) for k, form in lagged if not form.feedback],
         "white": [(inputs, RESIDUAL_EDGES)] if past and white else [],
     }
-    bands: dict[str, list[Band]] = {"peak": [peak] if peak else []}
+    bands: dict[str, list[Band]] = {"peak": [(0, 0, 1)] * peak}
     bands |= {
         name: [(signal, *ends) for signal, own in each for ends in itertools.pairwise(own)]
         for name, each in edges.items()

@@ -1,16 +1,20 @@
 """A design and its readings, checked and made ready for the kernels."""
 
+import itertools
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
-from typing import Any, NoReturn, TypeAlias
+from functools import partial
+from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 import numpy as np
 
 from scantid._arrays import Array, Floats, as_vector
-from scantid._engine import Record, first_row, first_rows, probe
+from scantid._engine import Opener, Record, first_row, first_rows, probe, spread
 from scantid._errors import place
 from scantid._kernels.likelihood import LikelihoodKernel
 from scantid._kernels.scores import quantile_ranges
+from scantid._kernels.tiles import Columns
+from scantid._linalg import diagonal
+from scantid._stack import Each, anywhere, for_each, settled, strays
 from scantid._terms.design import Design, Wiring, rail_of
 from scantid._terms.term import vectors
 from scantid.quantized._model.layout import Kernel, Scales
@@ -24,12 +28,24 @@ LONG = 20_000  # rows, from which more samples cost nothing
 Rails: TypeAlias = list[LikelihoodKernel]
 
 
+class Member(NamedTuple):
+    """One record of a stack: arrays of one length, which the kernels can read where they lie."""
+
+    signals: list[Array]
+    readings: Array
+    weights: Array | None
+
+
 class SensorRecord:
     """After the design's columns come any per-sample threshold, and the last reading if it matters.
 
     An `exact` record is for single passes at given taps: its columns are not centred, and its sums
     are all in double precision. A design with plants needs a `guess`.
+
+    A stack has `members`. The other arguments are then those of the first, which is the longest.
     """
+
+    lanes = True
 
     def __init__(
         self,
@@ -40,24 +56,31 @@ class SensorRecord:
         *,
         exact: bool = False,
         guess: PoleGuess | None = None,
+        members: Sequence[Member] = (),
     ) -> None:
         self.design, self._levels, self.guess = design, link.levels, guess
         self.readings, self.weights = checked_rows(design, readings, weights)
-        self.is_weighted = weights is not None
-        extra = [] if link.thresholds is None else [link.thresholds]
-        counts, own = design.wiring.counts, design.signals
-        self.signals = [*(own if counts is None else rail_of(own, counts, 0)[0]), *extra]
-        inputs = design.inputs + len(extra)
-        centres, spreads = np.zeros((2, inputs)) if exact else _quartiles(self.signals)
+        self.is_weighted, self.members = weights is not None, members
+        self._thresholds = extra = [] if link.thresholds is None else [link.thresholds]
+        counts, first = design.wiring.counts, Member(design.signals, self.readings, self.weights)
+        self._first, self.signals = first, self._signals_of(first)
+        self.lengths = (
+            np.array([len(each.readings) for each in members]) if members else len(design)
+        )
+        self.centres, self.spreads = np.zeros((2, design.inputs + len(extra)))
+        if not exact:  # of each of the `signals`' columns
+            ranges = quantile_ranges(self._sampled(63 if len(design) < LONG else 255), 0.25)
+            self.centres, self.spreads = ranges[..., 0, :], ranges[..., 1, :] / 1.35
+        centres, spreads = self.centres.T, self.spreads.T
         for part in design.parts if design.is_complex else ():  # the rails exchange the columns
-            powers = (centres**2 + spreads**2)[part.inputs].reshape(2, -1).mean(0)
-            centres[part.inputs], spreads[part.inputs] = 0, np.tile(np.sqrt(powers), 2)
-        self.centres, self.spreads = centres, spreads  # of each of the `signals`' columns
+            real, imaginary = np.split((centres**2 + spreads**2)[part.inputs], 2)
+            centres[part.inputs] = 0
+            spreads[part.inputs] = np.concatenate([np.sqrt((real + imaginary) / 2)] * 2)
         if link.has_band:
-            extra, centres, spreads = (
-                [*extra, self.readings],
-                np.append(centres, 0),
-                np.append(spreads, 0.5),
+            extra, side = [*extra, self.readings], np.ones_like(centres[:1])
+            centres, spreads = (
+                np.concatenate([centres, 0 * side]),
+                np.concatenate([spreads, side / 2]),
             )
         taps, delays, guards, _, _ = design.wiring
         late = [0] * (len(extra) - link.has_band) + [1] * link.has_band
@@ -69,22 +92,67 @@ class SensorRecord:
             self._sources = np.append(design.sources, design.inputs + np.arange(len(extra)))
         self.scales = Scales(
             design.taps,
-            centres[self._sources],
-            spreads[self._sources],
+            centres[self._sources].T,
+            spreads[self._sources].T,
             slice(design.taps, design.size),
         )
         self.prior: WeakPrior | None = None
         self.memory = 0
         if design.chart:
             self._scale_made_columns()
-        optional = [self.weights, link.flips]
-        opener = partial(_open, wiring, centres, [each is not None for each in optional])
-        arrays = [*own, *extra, self.readings, *(each for each in optional if each is not None)]
-        self.arrays = Record(arrays, opener, max(design.reach, link.has_band), design.lead)
-        self.fits_floats = (
-            weights is None and not guess and all(1e-8 < each < 1e8 for each in spreads.tolist())
+        present, centres = [self.is_weighted, link.flips is not None], centres.T.copy()
+
+        def arrays_of(member: Member) -> list[Array]:
+            arrays = [*member.signals, *self._thresholds, *[member.readings] * (1 + link.has_band)]
+            return arrays + [each for each in (member.weights, link.flips) if each is not None]
+
+        opener: Opener[Rails] = partial(_open, wiring, centres, present)
+        if members:
+            opener = partial(
+                _open_all, wiring, centres, present, [*map(arrays_of, members)], design.lead
+            )
+        self.arrays = Record(
+            arrays_of(first), opener, max(design.reach, link.has_band), design.lead
+        )
+        self.fits_floats = not (weights is not None or guess) and not anywhere(
+            ~((spreads > 1e-8) & (spreads < 1e8)).all(0)
         )
         """Whether the products of its columns lie well inside the range of single precision."""
+
+    def of_each(self, function: Callable[[Member], Any]) -> Each:
+        """A function's value for the record or, in an array, for each live one of a stack."""
+        return for_each(function, self.members) if self.members else function(self._first)
+
+    def _signals_of(self, member: Member) -> list[Array]:
+        own, counts = member.signals, self.design.wiring.counts
+        return [*(own if counts is None else rail_of(own, counts, 0)[0]), *self._thresholds]
+
+    def _sampled(self, count: int, length: int = 1) -> Floats:
+        """Runs of rows from all over the `signals`, side by side."""
+        if not self.members:
+            return np.column_stack(probe(self.signals, count, length))
+        longest, place = min(len(self.design) // length, count) * length, 0
+        samples = np.full((len(self.members), longest, self.centres.shape[-1]), np.nan)
+        for rows, group in itertools.groupby(self.members, lambda each: len(each.readings)):
+            starts = spread(0, rows, min(rows // length, count), length)
+            picks, first = (starts[:, None] + np.arange(length)).ravel(), 0
+            lanes = [self._signals_of(each) for each in group]
+            for signals in zip(*lanes, strict=True):
+                is_shared = all(each is signals[0] for each in signals)
+                found = np.array(
+                    [
+                        each.take(picks, 0) if each.flags.c_contiguous else each[picks]
+                        for each in signals[: 1 if is_shared else None]
+                    ]
+                )
+                found = found.reshape(len(found), len(picks), -1)
+                samples[
+                    place : place + len(lanes),
+                    : len(picks),
+                    first : (first := first + found.shape[2]),
+                ] = found
+            place += len(lanes)
+        return samples
 
     def _scale_made_columns(self) -> None:
         """A trend's and a state's act on a part of the rows only."""
@@ -108,46 +176,48 @@ class SensorRecord:
 
     def for_link(self, link: Link) -> "SensorRecord":
         """The same rows, with the columns that another link needs."""
-        return SensorRecord(self.design, self.readings, link, self.weights, guess=self.guess)
+        return SensorRecord(
+            self.design, self.readings, link, self.weights, guess=self.guess, members=self.members
+        )
 
-    @cached_property
+    @settled
     def sizes(self) -> Floats:
         """A typical distance of each of the `signals` from its centre, or 0 if none was seen.
 
         It is the spread or, for a signal that mostly rests, the median of what movement there is.
         """
         sizes: Floats = self.spreads
-        if 0 in sizes.tolist():
-            sizes = sizes.copy()
-            samples = np.column_stack(probe(self.signals, 64, min(64, len(self.design))))
-            for k in np.flatnonzero(sizes == 0):
-                sizes[k] = _typical_move(samples[:, k], self.centres[k])
+        if anywhere(~sizes.all(-1)):
+            sizes, samples = sizes.copy(), self._sampled(64, min(64, len(self.design))).mT
+            for place in zip(*(sizes == 0).nonzero(), strict=True):
+                sizes[place] = _typical_move(samples[place], self.centres[place])
         return sizes
 
     def find_sizes(self, information: Floats | None) -> None:
         """Search the record for the movement that a pass's matrix shows, and `sizes` missed."""
-        if information is None or 0 not in self.sizes.tolist():
+        if information is None or self.sizes.all():
             return
-        columns, felt = vectors(self.signals), information.diagonal()[Kernel.COLUMNS] > 0
-        moves = np.isin(np.arange(len(columns)), self._sources[felt])
-        for k in np.flatnonzero((self.sizes == 0) & moves):
-            found = first_rows(columns[k], partial(_differs, self.centres[k]), MOST_MOVES)
+        owns = self._sources[:, None] == np.arange(self.sizes.shape[-1])
+        missed = (diagonal(information)[..., Kernel.COLUMNS] > 0) @ owns & (self.sizes == 0)
+        for k in np.flatnonzero(missed) if strays(missed.any(-1)) else ():
+            moved = partial(_differs, self.centres[k])
+            found = first_rows(vectors(self.signals)[k], moved, MOST_MOVES)
             self.sizes[k] = _typical_move(np.array([value for _, value in found]), self.centres[k])
 
     def by_column(self, values: Floats) -> Floats:
         """A value for each of the kernel's columns, from one for each signal; else 0."""
-        return np.append(values, (0, 0))[self._sources]
+        return _extended(values, 0, 2)[..., self._sources]
 
     @property
     def tap_sizes(self) -> Floats:
         """How far a unit of each linear parameter moves the output, or 1 if that is not known."""
         taps, _, spreads, _ = self.scales
-        sizes = np.where(spreads, spreads, self.by_column(self.sizes))[:taps]
+        sizes = np.where(spreads, spreads, self.by_column(self.sizes))[..., :taps]
         return np.where(sizes, sizes, 1)
 
     def by_input(self, values: Floats) -> Floats:
         """A limit for each of the kernel's inputs, from one for each signal."""
-        return np.append(values, np.inf) if self._sources[-1] == len(values) else values
+        return _extended(values, np.inf, 1) if self._sources[-1] == values.shape[-1] else values
 
     def refuse(self) -> NoReturn:
         """Name the first thing that is wrong, once a pass has met something."""
@@ -214,12 +284,41 @@ def check_codes(readings: Array, levels: int) -> None:
 def _open(
     wiring: Wiring, centres: Floats, present: list[bool], pieces: Sequence[Array], origin: int
 ) -> Rails:
+    return [
+        LikelihoodKernel([each]) for each in _observed(wiring, centres, present, pieces, origin)
+    ]
+
+
+def _open_all(
+    wiring: Wiring,
+    centres: Floats,
+    present: list[bool],
+    lanes: list[list[Array]],
+    unused: int,
+    *_: Any,
+) -> Rails:
+    each = [
+        _observed(wiring, own, present, arrays, 0)
+        for own, arrays in zip(centres, lanes, strict=True)
+    ]
+    return [LikelihoodKernel(rail, unused) for rail in zip(*each, strict=True)]
+
+
+def _observed(
+    wiring: Wiring, centres: Floats, present: list[bool], pieces: Sequence[Array], origin: int
+) -> list[tuple[Columns, Array, Array | None, Array | None]]:
     rest = list(pieces)
-    flips, weights = (rest.pop() if there else None for there in reversed(present))
+    flips, weights = rest.pop() if present[1] else None, rest.pop() if present[0] else None
     readings = rest.pop()
     rails = [readings] if wiring.counts is None else [readings.real, readings.imag]
     pairs = zip(wiring.columns(rest, origin, centres), rails, strict=True)
-    return [LikelihoodKernel(columns, each, weights, flips) for columns, each in pairs]
+    return [(columns, each, weights, flips) for columns, each in pairs]
+
+
+def _extended(values: Floats, filler: float, count: int) -> Floats:
+    longer = np.full((*values.shape[:-1], values.shape[-1] + count), filler, float)
+    longer[..., :-count] = values
+    return longer
 
 
 def _differs(centre: float, piece: Array) -> Array:
@@ -229,11 +328,3 @@ def _differs(centre: float, piece: Array) -> Array:
 def _typical_move(samples: Array, centre: float) -> float:
     moves = np.sort(np.abs(samples[_differs(centre, samples)] - centre))
     return float(moves[(len(moves) - 1) // 2]) if len(moves) else 0.0
-
-
-def _quartiles(signals: Sequence[Array]) -> Floats:
-    """A centre and a spread for each signal, from a few samples, whatever outliers there are."""
-    samples = np.column_stack(probe(signals, 63 if len(signals[0]) < LONG else 255))
-    found = np.array(quantile_ranges(samples.astype(np.float64), 0.25))
-    found[1] /= 1.35
-    return found

@@ -8,6 +8,7 @@ import numpy as np
 
 from scantid._arrays import Floats, Integers
 from scantid._kernels import likelihood as kernel
+from scantid._stack import Each, anywhere
 from scantid.quantized._model.layout import Kernel
 
 BINNED = 4 * kernel.BIN_COUNT  # the numbers in the bins
@@ -23,22 +24,26 @@ class Order(enum.IntEnum):
 
 
 class BatchSums(NamedTuple):
-    """Each batch's scores, information in the intercept and first row. Only a lone one is empty."""
+    """Each batch's scores, information in the intercept and first row. Only a lone one is empty.
+
+    In a stack, zeros follow a record's own `count` of them.
+    """
 
     scores: Floats
     information: Floats
     starts: Integers
     length: int
+    count: Each
 
 
 @dataclass(slots=True)
 class Sums:
     """One pass, in the kernel's parameters. `matrix` is minus the Hessian, or Fisher's."""
 
-    value: float
-    weight: float
-    squared_weight: float
-    rows: int
+    value: Each
+    weight: Each
+    squared_weight: Each
+    rows: Each
     score: Floats
     matrix: Floats | None
     batches: BatchSums | None
@@ -63,26 +68,33 @@ class Shape(NamedTuple):
     def split(self, flat: Floats) -> tuple[Floats, Floats | None, Floats]:
         """Views of the score, of the matrix, and of the rest: the batches and then the bins."""
         d = self.d
-        start = kernel.HEAD_SIZE + d
-        if self.order < Order.HESSIAN:
-            return flat[kernel.HEAD_SIZE : start], None, flat[start:]
-        stop = start + d * d
-        return flat[kernel.HEAD_SIZE : start], flat[start:stop].reshape(d, d), flat[stop:]
+        start = stop = kernel.HEAD_SIZE + d
+        matrix = None
+        if self.order >= Order.HESSIAN:
+            matrix = flat[..., start : (stop := start + d * d)].reshape(*flat.shape[:-1], d, d)
+        return flat[..., kernel.HEAD_SIZE : start], matrix, flat[..., stop:]
 
     def table(self, rest: Floats) -> Floats:
         """A view of the batches, a row for each."""
-        return rest[: self.batches * (self.d + 1)].reshape(-1, self.d + 1)
+        return rest[..., : self.batches * (self.d + 1)].reshape(*rest.shape[:-1], -1, self.d + 1)
 
     def unpack(self, flat: Floats, batch: int = 0, first: int = 0) -> Sums:
         """Name the parts. Batches of `batch` rows start at row `first`."""
-        value, weight, squared_weight, rows = flat[:4].tolist()
-        (score, matrix, rest), batches, d = self.split(flat), None, self.d
+        (score, matrix, rest), batches, head = self.split(flat), None, flat.T
         if batch:
-            table = self.table(rest)
-            (filled,) = np.logical_or(table[:, d], table[:, Kernel.INTERCEPT - 1]).nonzero()
-            filled = filled if len(filled) else np.zeros(1, int)
-            table = table if len(filled) == len(table) else table[filled]
-            batches = BatchSums(table[:, :d], table[:, d], first + batch * filled, batch)
-            score = batches.scores.sum(0)
-        binned = rest[-BINNED:].reshape(-1, 4) if self.binned else None
-        return Sums(value, weight, squared_weight, int(rows), score, matrix, batches, binned)
+            batches = filled_batches(self.table(rest), batch, first)
+            score = np.einsum("...bj->...j", batches.scores)
+        binned = rest[..., -BINNED:].reshape(*flat.shape[:-1], -1, 4) if self.binned else None
+        return Sums(head[0], head[1], head[2], head[3], score, matrix, batches, binned)
+
+
+def filled_batches(table: Floats, batch: int, first: int) -> BatchSums:
+    """Those of a table with a row for every `batch` rows from the `first`."""
+    empty = (table[..., -1] == 0) & (table[..., Kernel.INTERCEPT - 1] == 0)
+    count, order = table.shape[-2] - empty.sum(-1), empty.argsort(-1, kind="stable")
+    if anywhere((empty[..., :-1] > empty[..., 1:]).any(-1)):
+        table = np.take_along_axis(table, order[..., None], -2)
+    count = count + (count == 0)
+    most = count if table.ndim == 2 else table.shape[-2]
+    table, starts = table[..., :most, :], first + batch * order[..., :most]
+    return BatchSums(table[..., :-1], table[..., -1], starts, batch, count)

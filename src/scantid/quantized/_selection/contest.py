@@ -165,4 +165,4 @@ class Contest:
         price += 2 * sum(math.log(1 + each.delay) for each in model.orders)
         parameters = point[: design.size].copy()
         parameters[: design.taps] /= objective.coordinates.parameters(z)[Index.PRECISION] or 1
-        return Standing(price - 2 * value / self.inflation, poles, z, parameters)
+        return Standing(float(price - 2 * value / self.inflation), poles, z, parameters)

@@ -5,6 +5,7 @@ import math
 from dataclasses import dataclass
 
 from scantid._arrays import Floats
+from scantid._stack import Each, live, where
 from scantid.quantized._solve.objective import Point
 
 ROUNDING = 1e-13  # of a log-likelihood, relative to its size
@@ -24,12 +25,15 @@ class Outcome(enum.Enum):
 class Ascent:
     """A path uphill, as (z, value) pairs.
 
+    In a stack, a lane that rests repeats its pair, and one that took no part has the value minus
+    infinity. Every other lane has converged, or it would have been set aside.
+
     Attributes
     ----------
     curvature : ndarray or None
         The last matrix that steps were taken with.
     final : Point or None
-        One near the end that has its `information`.
+        The last one that has its `information`.
     direction : ndarray or None
         Where z was heading when the objective went flat.
     first_gain : float
@@ -38,13 +42,17 @@ class Ascent:
         The highest value of any ascent beside it, such as one that ran away.
     """
 
-    path: list[tuple[Floats, float]]
+    path: list[tuple[Floats, Each]]
     curvature: Floats | None = None
     outcome: Outcome = Outcome.UNFINISHED
     final: Point | None = None
     direction: Floats | None = None
-    first_gain: float = math.nan
-    summit: float = -math.inf
+    first_gain: Each = math.nan
+    summit: Each = -math.inf
+
+    def extend(self, z: Floats, value: Each, moves: Each = True) -> None:
+        """Add a point in the live lanes where the path `moves`."""
+        self.path.append(where(moves & live(), (z, value), self.path[-1]))
 
     @property
     def z(self) -> Floats:
@@ -52,7 +60,7 @@ class Ascent:
         return self.path[-1][0]
 
     @property
-    def value(self) -> float:
+    def value(self) -> Each:
         """The last value."""
         return self.path[-1][1]
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from scantid._arrays import Floats
-from scantid._linalg import Cholesky, made_definite
+from scantid._linalg import Cholesky, mended, quadratic
+from scantid._stack import Each, anywhere, only, spread_over, where
 from scantid.quantized._model.constraints import Constraint
 from scantid.quantized._model.layout import Unknowns
 
@@ -17,30 +18,28 @@ class Bounds:
     unknowns: Unknowns
     within: Constraint | None
 
-    def step(self, z: Floats, score: Floats, curvature: Floats) -> tuple[Floats, bool]:
+    def step(self, z: Floats, score: Floats, curvature: Floats) -> tuple[Floats, Each]:
         """Maximise a quadratic model within the bounds, and say if it was concave.
 
         Where it is not, its curvature is mirrored, so that the step still leads uphill.
         """
-        held = [i for i in self.unknowns.each_rate if z[i] == 0 and score[i] <= 0]
-        free = [i for i in self.unknowns.each_rate if i not in held]
-        if held:
-            curvature, score = _pinned(curvature, score, held, np.zeros(len(z)))
+        held = {i: (z.T[i] == 0) & (score.T[i] <= 0) for i in self.unknowns.each_rate}
+        curvature, score = _pinned(curvature, score, held, z)
         model = Cholesky(curvature)
-        concave = model.definite
-        if not concave:
-            model = made_definite(curvature)
+        concave, model = model.definite, mended(model)
         step, on_boundary = self._solved(z, score, model, held)
-        if any(z[i] + step[i] < 0 for i in free):
+        if held and anywhere(crosses := self._crosses(z + step)):
             # There are at most two rates: try each way of setting some of them to 0.
-            options = []
-            for zeroed in [[i] for i in free] + [free] * (len(free) > 1):
-                matrix, pull = _pinned(model.matrix, score, zeroed, -z)
-                step, on_boundary = self._solved(z, pull, Cholesky(matrix), held + zeroed)
-                if all(z[i] + step[i] >= 0 for i in free):
-                    options.append((step @ (score - model.matrix @ step / 2), step, on_boundary))
-            _, step, on_boundary = max(options, key=lambda option: option[0])
-        return step, concave or on_boundary
+            best: Each = -np.inf
+            for zeroed in [[i] for i in held] + [[*held]] * (len(held) > 1):
+                pins = {i: each | (i in zeroed) for i, each in held.items()}
+                with only(crosses):
+                    matrix, pull = _pinned(model.matrix, score, pins, z)
+                    option = self._solved(z, pull, Cholesky(matrix), pins)
+                rise = np.vecdot(option[0], score) - quadratic(model.matrix, option[0]) / 2
+                better = crosses & ~self._crosses(z + option[0]) & (rise > best)
+                step, on_boundary, best = where(better, (*option, rise), (step, on_boundary, best))
+        return step, concave | on_boundary
 
     def nearest(self, z: Floats, metric: Floats | None = None) -> Floats:
         """The nearest point to z whose taps are inside the constraint."""
@@ -50,14 +49,18 @@ class Bounds:
         """Whether the taps lie outside the constraint."""
         return self.within is not None and not self.within._contains(z[self.unknowns.taps])
 
+    def _crosses(self, z: Floats) -> Each:
+        rates = z.T[self.unknowns.rates]
+        return (rates[0] < 0) | (rates[-1] < 0)
+
     def _solved(
-        self, z: Floats, score: Floats, model: Cholesky, zeroed: list[int]
+        self, z: Floats, score: Floats, model: Cholesky, pins: dict[int, Each]
     ) -> tuple[Floats, bool]:
         step = model.solve(score)
         if on_boundary := self.within is not None and self.excludes(z + step):
             step += self._correction(z + step, model.matrix)
-        if zeroed:
-            step[zeroed] = -z[zeroed]
+        for i, pinned in pins.items():
+            step.T[i] = where(pinned, -z.T[i], step.T[i])
         return step, on_boundary
 
     def _correction(self, z: Floats, metric: Floats | None) -> Floats:
@@ -71,9 +74,13 @@ class Bounds:
         return np.concatenate([change, -follow @ change])
 
 
-def _pinned(matrix: Floats, score: Floats, held: list[int], step: Floats) -> tuple[Floats, Floats]:
-    """A quadratic model with the entries `held` of its step fixed, and so cut loose."""
-    score, matrix = score - matrix[:, held] @ step[held], matrix.copy()
-    matrix[held] = matrix[:, held] = 0
-    matrix[held, held], score[held] = 1, step[held]
+def _pinned(
+    matrix: Floats, score: Floats, pins: dict[int, Each], z: Floats
+) -> tuple[Floats, Floats]:
+    """A quadratic model whose step takes the entries that are pinned to 0, and so cuts them loose."""
+    for i, pinned in pins.items():
+        if anywhere(pinned):
+            score, matrix = score + matrix[..., i] * spread_over(z.T[i] * pinned), matrix.copy()
+            matrix[pinned, i] = matrix[pinned, :, i] = 0
+            matrix[pinned, i, i] = 1
     return matrix, score

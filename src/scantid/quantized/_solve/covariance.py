@@ -1,11 +1,10 @@
 """The covariance of a maximum's unknowns: by Fisher's matrix, or by the scores of batches."""
 
-import math
-
 import numpy as np
 
 from scantid._arrays import Floats
-from scantid._linalg import Cholesky
+from scantid._linalg import Cholesky, along, diagonal, outer, quadratic, times
+from scantid._stack import Each, anywhere, larger, smaller, spread_over, strays, where
 from scantid.quantized._passes.scores import chi_square_chance
 from scantid.quantized._solve.objective import Objective, Point
 
@@ -18,11 +17,11 @@ def fisher_covariance(objective: Objective, final: Point) -> tuple[Floats, Float
     """The information's inverse and its whitener; or infinities and None if it is singular."""
     assert final.information is not None
     model = Cholesky(final.information)
-    if model.definite:
+    if not strays(~model.definite):
         half = model.whitener()
-        cov = half @ half.T
-        vague = objective.coordinates.distance(np.sqrt(cov.diagonal()), final.z) > VAGUE
-        if not vague or objective.precision is not None:
+        cov = half @ half.mT
+        vague = objective.coordinates.distance(np.sqrt(diagonal(cov)), final.z) > VAGUE
+        if objective.precision is not None or not strays(vague):
             return _with_rates_at_zero(objective, final, cov), half
     return np.full_like(final.information, np.inf), None
 
@@ -35,12 +34,12 @@ def _with_rates_at_zero(objective: Objective, final: Point, cov: Floats) -> Floa
     """
     coordinates, batches = objective.coordinates, final.sums.batches
     for i in coordinates.unknowns.each_rate:
-        if final.z[i] == 0 and batches is not None:
-            follow = cov[i] / cov[i, i]
-            scores = batches.scores @ (coordinates.jacobian(final.z) @ follow)
-            seen = scores @ scores + final.score[i] ** 2
-            if 0 < seen * cov[i, i] < 1:
-                cov = cov + (1 / seen - cov[i, i]) * follow * follow[:, None]
+        if batches is not None and anywhere(at_zero := final.z.T[i] == 0):
+            follow = cov[..., i] / spread_over(variance := cov.T[i, i])
+            scores = times(batches.scores, times(coordinates.jacobian(final.z), follow))
+            seen = np.vecdot(scores, scores) + final.score.T[i] ** 2
+            wider = cov + spread_over(1 / seen - variance, 2) * outer(follow, follow)
+            cov = where(at_zero & (seen > 0) & (seen * variance < 1), wider, cov)
     return cov
 
 
@@ -55,35 +54,38 @@ class Scatter:
     ) -> None:
         sums, batches = final.sums, final.sums.batches
         assert batches is not None
-        count, self._objective, self._fisher = len(batches.scores), objective, fisher
-        scores = (batches.scores - sums.score / count) @ objective.coordinates.jacobian(final.z)
+        count, self._objective, self._fisher = batches.count, objective, fisher
+        filled = np.arange(batches.scores.shape[-2]) < spread_over(count)
+        centred = batches.scores - outer(filled, sums.score / spread_over(count))
+        scores = along(centred, objective.coordinates.jacobian(final.z))
         self.white, self.shifts = scores @ whitener, scores @ fisher
         # Copies of a row are independent, so their scores do not add up as one row's would.
         self._factor = sums.weight / sums.squared_weight * count / (count - 1)
-        shares = batches.information.tolist()
-        self.freedom = max((sum(shares) / (math.hypot(*shares) or 1)) ** 2 - 1, 1)
+        shares = batches.information / spread_over(batches.information.sum(-1))
+        self.freedom = np.fmax(1 / np.vecdot(shares, shares) - 1, 1)
 
-    def contradicts_fisher(self) -> bool:
+    def contradicts_fisher(self) -> Each:
         """Whether the shifts are too large: those of one unknown, of the gain, or of all."""
         coordinates, shifts, freedom = self._objective.coordinates, self.shifts, self.freedom
         linear, taps = coordinates.unknowns.linear, coordinates.unknowns.taps
-        each = (np.vecdot(shifts.T, shifts.T) / self._fisher.diagonal()).tolist()[linear]
-        gain = coordinates.units[taps]
-        of_gain = shifts[:, taps] @ gain
-        each.append(of_gain @ of_gain / (gain @ self._fisher[taps, taps] @ gain or 1))
-        of_one = chi_square_chance(freedom, freedom * self._factor * max(each)) * len(each)
-        total = self._factor * float(np.vdot(self.white, self.white))
-        return (
-            min(of_one, chi_square_chance(freedom * len(self._fisher), freedom * total))
-            < COLOUR_LEVEL / 2
+        each = (np.vecdot(shifts.mT, shifts.mT) / diagonal(self._fisher))[..., linear].max(-1)
+        gain = coordinates.units[..., taps]
+        of_gain, due = (
+            times(shifts[..., taps], gain),
+            quadratic(self._fisher[..., taps, taps], gain),
         )
+        most = larger(each, np.vecdot(of_gain, of_gain) / (due + (due == 0)))
+        of_one = chi_square_chance(freedom, freedom * self._factor * most) * (linear.stop + 1)
+        total = self._factor * np.vecdot(self.white, self.white).sum(-1)
+        of_all = chi_square_chance(freedom * shifts.shape[-1], freedom * total)
+        return smaller(of_one, of_all) < COLOUR_LEVEL / 2
 
     def sandwich(self) -> Floats:
         """Their covariance, widened so that a normal 95% interval is Student's."""
         # The series of Student's quantile over the normal one; its last term is fitted at 1.
         widening = (1 + 1.21 / self.freedom + 1.44 / self.freedom**2 + 2.8 / self.freedom**3) ** 2
-        cov: Floats = widening * self._factor * (self.shifts.T @ self.shifts)
+        cov: Floats = spread_over(widening * self._factor, 2) * (self.shifts.mT @ self.shifts)
         if (precision := self._objective.precision) is not None:
             taps = self._objective.coordinates.unknowns.taps
-            cov += self._fisher[:, taps] @ precision @ self._fisher[taps]
+            cov += self._fisher[..., taps] @ precision @ self._fisher[..., taps, :]
         return cov

@@ -9,12 +9,25 @@ borrowed from a subsample only proposes steps.
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from scantid._arrays import Floats
-from scantid._linalg import spectrum
+from scantid._linalg import outer, quadratic, spectrum, times
+from scantid._stack import (
+    Each,
+    anywhere,
+    finished,
+    larger,
+    live,
+    only,
+    share_of,
+    smaller,
+    spread_over,
+    strays,
+    where,
+)
 from scantid.quantized._solve.ascent import ROUNDING, Ascent, Outcome
 from scantid.quantized._solve.objective import Objective, Point
 
@@ -30,6 +43,8 @@ MOST_CRAWLED = 40  # steps along the valley where a pole cancels a zero
 CLOSE = 2.0  # a gain that chance could give
 PATIENCE = 3  # flat steps in a row, before an escape and again after it
 
+Evaluate: TypeAlias = Callable[[Floats], Point | None]
+
 
 class Proposal(NamedTuple):
     """The step from a point to the top of a quadratic model.
@@ -42,12 +57,13 @@ class Proposal(NamedTuple):
     curvature: Floats
     borrowed: bool
     step: Floats
-    concave: bool
-    size: float
-    gain: float
-    pace: float
+    concave: Each
+    size: Each
+    gain: Each
+    pace: Each
 
 
+@np.errstate(all="ignore")
 def newton(
     objective: Objective,
     z: Floats,
@@ -60,62 +76,82 @@ def newton(
 
     If only the `rough` height is wanted, poles that barely show need not settle.
     """
-    thrifty = borrowed is not None or objective.likelihood.hessian_is_dear
     exact = borrowed is None or objective.hessian_pays
     point = objective.with_hessian(z) if exact else objective.with_score(z)
-    if point is None:
+    if strays(point is None or point.value == -np.inf) or point is None:
         return None
-    ascent, last, final, stalls = Ascent([(z, point.value)]), None, None, 0
-    curved, crawled = objective.coordinates.unknowns.is_curved, 0
+    ascent = Ascent([(z, point.value)])
+    with only():
+        ascent.outcome = _climb(objective, ascent, point, tol, max_iter, borrowed, rough)
+    return ascent
+
+
+def _climb(
+    objective: Objective,
+    ascent: Ascent,
+    point: Point,
+    tol: float,
+    max_iter: int,
+    borrowed: Floats | None,
+    rough: bool,
+) -> Outcome:
+    thrifty = borrowed is not None or objective.likelihood.hessian_is_dear
+    curved, crawled, crawls, last, stalls = (
+        objective.coordinates.unknowns.is_curved,
+        0,
+        False,
+        None,
+        0,
+    )
     for _ in range(max_iter):
         now = propose(objective, point, last, borrowed)
         # Near the top, Gauss and Newton's curvature is slow only along poles that barely show.
-        crawls = curved and now.gain < CLOSE and (crawled > 0 or SLOW < now.pace < math.inf)
+        crawls = curved and bool(now.gain < CLOSE and (crawled > 0 or SLOW < now.pace < math.inf))
         if (crawled := crawled + crawls) > MOST_CRAWLED:
-            ascent.outcome = Outcome.STUCK
-            break
+            return Outcome.STUCK
         if crawls and not rough:
             now = propose(objective, point := objective.completed(point), last, borrowed)
-        ascent.curvature = now.curvature
+        ascent.curvature = where(live(), now.curvature, ascent.curvature)
         if last is None:
             ascent.first_gain = now.gain
         escaped = ascent.direction is not None
         high_enough = rough and curved and now.gain < CLOSE / (2 if crawls else 8)
-        if high_enough or has_converged(objective, now, last, tol, 1 if escaped else SLOW):
-            if not (high_enough and crawls):
-                ascent.path.append((point.z + now.step, point.value + now.gain / 2))
-            ascent.outcome = Outcome.CONVERGED
-            break
+        top = high_enough or has_converged(objective, now, last, tol, 1 if escaped else SLOW)
+        if anywhere(top) and not (high_enough and crawls):
+            ascent.extend(point.z + now.step, point.value + now.gain / 2, top)
+        if finished(top):
+            return Outcome.CONVERGED
 
-        stalls = stalls + 1 if has_stalled(now, escaped) else 0
-        if stalls == PATIENCE and escaped:
-            ascent.outcome = Outcome.STUCK if now.concave and now.size < NEAR else Outcome.RUNAWAY
-            break
-        if stalls == PATIENCE:
+        stalls, waits = (stalls + 1) * has_stalled(now, escaped), False
+        if strays(stalls == PATIENCE):
+            if escaped:
+                return Outcome.STUCK if now.concave and now.size < NEAR else Outcome.RUNAWAY
             (point, ascent.direction), stalls = escape(objective, now), 0
-        elif trial := (trust_region if curved else line_search)(
-            objective, now, forecast(objective, now, final, tol, thrifty)
-        ):
-            point = trial
-        elif point.hessian is None:  # the curvature may be to blame
-            point = objective.with_hessian(point.z) or point
-        elif not is_flat(now):
-            ascent.outcome = Outcome.STUCK
-            break
+        else:
+            evaluate, waits = forecast(objective, now, last, ascent.final, tol, thrifty)
+            with only(waits ^ True):
+                trial = (trust_region if curved else line_search)(objective, now, evaluate)
+            if trial:
+                point = where(waits, point, trial)
+            elif point.hessian is None:  # the curvature may be to blame
+                point = objective.with_hessian(point.z) or point
+            elif strays(~is_flat(now)):
+                return Outcome.STUCK
 
-        final = final if point.information is None else point
+        if point.information is not None:
+            ascent.final = where(live(), point, ascent.final)
         if point.z is not now.point.z:
-            ascent.path.append((point.z, point.value))
-        last = now
-    ascent.final = final if _is_near(objective, final, ascent.z) else None
-    return ascent
+            ascent.extend(point.z, point.value)
+        last = where(waits, last, now)
+    return Outcome.UNFINISHED if strays() else Outcome.CONVERGED
 
 
+@np.errstate(all="ignore")
 def single_step(objective: Objective, z: Floats) -> Ascent | None:
     """From one subsample's maximum to about the next one's, if a short exact step gets there."""
     point = objective.with_hessian(z)
     now = point and propose(objective, point, None, None)
-    if not (now and now.concave and now.size < SLOW / 2):
+    if not now or share_of(now.concave & (now.size < SLOW / 2) & (now.point.value > -np.inf)) < 1:
         return None
     path = [(z, now.point.value), (z + now.step, now.point.value + now.gain / 2)]
     return Ascent(path, now.curvature, Outcome.CONVERGED, first_gain=now.gain)
@@ -132,91 +168,114 @@ def propose(
     assert curvature is not None
     step, concave = objective.bounds.step(point.z, point.score, curvature)
     distance = objective.coordinates.distance
-    size, gain = distance(step, point.z), float(point.score @ step)
-    taken = distance(point.z - last.point.z, point.z) if last else 0.0
-    pace = size / taken if taken else math.inf
+    size, gain, pace = distance(step, point.z), np.vecdot(point.score, step), np.float64(np.inf)
+    if last:
+        taken = distance(point.z - last.point.z, point.z)
+        pace = where(taken > 0, size / taken, pace)
     return Proposal(point, curvature, own is None, step, concave, size, gain, pace)
 
 
 def bfgs(last: Proposal, point: Point) -> Floats:
     """A borrowed curvature, corrected so that it explains the score's fall over the last step."""
     step, fall = point.z - last.point.z, last.point.score - point.score
-    expected = last.curvature @ step
-    seen, foreseen = float(fall @ step), float(expected @ step)
-    if not 0 < foreseen / 5 < seen:
-        return last.curvature
-    return last.curvature + np.outer(fall, fall / seen) - np.outer(expected, expected / foreseen)
+    expected = times(last.curvature, step)
+    seen, foreseen = np.vecdot(fall, step), np.vecdot(expected, step)
+    change = outer(fall, fall / spread_over(seen)) - outer(
+        expected, expected / spread_over(foreseen)
+    )
+    return where((foreseen > 0) & (foreseen / 5 < seen), last.curvature + change, last.curvature)
 
 
 def has_converged(
     objective: Objective, now: Proposal, last: Proposal | None, tol: float, most: float
-) -> bool:
+) -> Each:
     """The rule at the top of this module, for q below `most`."""
-    if now.borrowed or not now.concave or now.size * LEAST_LEFT > tol:
+    if now.borrowed or not anywhere(near := now.concave & (now.size * LEAST_LEFT <= tol)):
         return False
-    if (q := contraction(objective, now, last)) >= most:
-        return False
-    left, height = max(MARGIN * q / (1 - q), LEAST_LEFT), 1 + abs(now.point.value)
-    return now.size * left < tol and now.gain * left**2 < tol + tol**2 * height * len(now.step)
+    with only(near):
+        q = contraction(objective, now, last)
+    left, height = larger(MARGIN * q / (1 - q), LEAST_LEFT), 1 + abs(now.point.value)
+    level = now.gain * left**2 < tol + tol**2 * height * now.step.shape[-1]
+    return near & (q < most) & (now.size * left < tol) & level
 
 
-def contraction(objective: Objective, now: Proposal, last: Proposal | None) -> float:
+def contraction(objective: Objective, now: Proposal, last: Proposal | None) -> Each:
     """How far apart T puts the last two points, over how far apart they were.
 
     It is the larger in two norms: the distance, and the curvature's own.
     """
-    point, distance = now.point, objective.coordinates.distance
-    if point.hessian is not None and now.gain < NOISE * (1 + abs(point.value)):
-        return 1 / (1 + MARGIN)  # the step is rounding error, and one more such is left
-    if last is None or now.pace == math.inf:
-        return math.inf
-    before = point.z - last.point.z
-    retraced = objective.bounds.step(last.point.z, last.point.score, now.curvature)[0]
-    after = before + now.step - retraced
-    energy = abs(after @ now.curvature @ after) / (abs(before @ now.curvature @ before) + 1e-300)
-    return max(distance(after, point.z) / distance(before, point.z), math.sqrt(energy))
+    point, distance, q = now.point, objective.coordinates.distance, np.float64(np.inf)
+    if last is not None:
+        before = point.z - last.point.z
+        retraced = objective.bounds.step(last.point.z, last.point.score, now.curvature)[0]
+        after = before + now.step - retraced
+        energy = abs(quadratic(now.curvature, after)) / (
+            abs(quadratic(now.curvature, before)) + 1e-300
+        )
+        ratio = distance(after, point.z) / distance(before, point.z)
+        q = where(now.pace < np.inf, larger(ratio, energy**0.5), q)
+    # A step may be rounding error, and then one more such is left.
+    is_noise = point.hessian is not None and now.gain < NOISE * (1 + abs(point.value))
+    return where(is_noise, 1 / (1 + MARGIN), q)
 
 
 def forecast(
-    objective: Objective, now: Proposal, final: Point | None, tol: float, thrifty: bool
-) -> Callable[[Floats], Point | None]:
+    objective: Objective,
+    now: Proposal,
+    last: Proposal | None,
+    final: Point | None,
+    tol: float,
+    thrifty: bool,
+) -> tuple[Evaluate, Each]:
     """What to work out at the next point. A wrong forecast costs a pass, never accuracy.
 
-    Where passes are long, a `thrifty` ascent keeps its curvature for as long as that serves.
+    Where passes are long, a `thrifty` ascent keeps its curvature for as long as that serves. A
+    stack takes one kind of pass at a time, so there are also the lanes that wait for their last.
     """
     exact = now.point.hessian is not None
     # A subsample's curvature errs about as much as its maximum does, bar that of a rate.
-    first = SLOW / 3 if objective.coordinates.link.rates else min(3 * now.size, SLOW / 3)
-    pace = now.size / 3 if exact else now.pace if now.pace < math.inf else first
-    if not (objective.likelihood.is_whole and now.concave) or max(pace, now.size) > SLOW:
-        return objective.with_hessian
+    first = SLOW / 3 if objective.coordinates.link.rates else smaller(3 * now.size, SLOW / 3)
+    pace = now.size / 3 if exact else where(now.pace < np.inf, now.pace, first)
+    close = now.concave & (pace <= SLOW) & (now.size <= SLOW)
+    if not (objective.likelihood.is_whole and anywhere(close)):
+        return objective.with_hessian, False
     reuse = thrifty and not (exact and objective.hessian_pays)
-    is_last = now.size * pace < min(NEAR, tol / LEAST_LEFT if thrifty else tol)
-    if is_last and not (reuse and exact) and not _is_near(objective, final, now.point.z + now.step):
-        return objective.with_information
-    return objective.with_score if reuse else objective.with_hessian
+    is_last = close & (now.size * pace < min(NEAR, tol / LEAST_LEFT if thrifty else tol))
+    is_last &= not (reuse and exact)
+    if final is not None and anywhere(is_last):
+        is_last &= ~is_near(objective, final, now.point.z + now.step)
+    may_wait = exact and now.point.information is None and last is not None and not last.borrowed
+    if share_of(is_last) >= (1 if may_wait else 0.5):
+        return objective.with_information, False
+    if reuse and share_of(close) == 1:
+        return objective.with_score, False
+    return objective.with_hessian, may_wait and anywhere(is_last) and is_last
 
 
 def line_search(
-    objective: Objective, now: Proposal, evaluate: Callable[[Floats], Point | None], tries: int = 60
+    objective: Objective, now: Proposal, evaluate: Evaluate, tries: int = 60
 ) -> Point | None:
     """Halve the step until the objective rises enough (Armijo)."""
-    point, rates = now.point, objective.coordinates.unknowns.rates
-    share, slack = LONGEST_STEP / max(now.size, LONGEST_STEP), ROUNDING * (1 + abs(point.value))
-    for _ in range(tries):
-        trial = evaluate(point.z + share * now.step)
-        if trial and trial.value >= point.value + share * ARMIJO * now.gain - slack:
-            # From a rate of 0 under its maximum, Newton could only double it at every step.
-            moves = zip(point.z[rates], trial.z[rates], trial.score[rates], strict=True)
-            if not any(old > 1e-9 and new == 0 and slope > 0 for old, new, slope in moves):
-                return trial
-        share *= 0.9 if share == 1 and 0 in (point.z + now.step)[rates] else 0.5
-    return None
+    point, rates, found = now.point, objective.coordinates.unknowns.each_rate, None
+    share = LONGEST_STEP / larger(now.size, LONGEST_STEP)
+    floor = point.value - ROUNDING * (1 + abs(point.value))
+    with only():
+        for _ in range(tries):
+            rose: Each = False
+            if trial := evaluate(point.z + spread_over(share) * now.step):
+                rose = trial.value >= floor + share * ARMIJO * now.gain
+                # From a rate of 0 under its maximum, Newton could only double it at every step.
+                for i in rates:
+                    rose &= ~((point.z.T[i] > 1e-9) & (trial.z.T[i] == 0) & (trial.score.T[i] > 0))
+                found = where(rose, trial, found)
+            if finished(rose):
+                return found
+            at_zero = (point.z + now.step)[..., rates.start :] == 0
+            share = share * where((share == 1) & at_zero.any(-1), 0.9, 0.5)
+        return None if strays() else found
 
 
-def trust_region(
-    objective: Objective, now: Proposal, evaluate: Callable[[Floats], Point | None]
-) -> Point | None:
+def trust_region(objective: Objective, now: Proposal, evaluate: Evaluate) -> Point | None:
     """Damp the angles' step until the objective rises (Levenberg); then search along it.
 
     Halving the whole step would crawl, where a pole that barely shows makes most of its length.
@@ -229,22 +288,22 @@ def trust_region(
             curvature[own, own] += damping
             step = objective.bounds.step(point.z, point.score, curvature)[0]
             size = objective.coordinates.distance(step, point.z)
-            now = now._replace(step=step, size=size, gain=float(point.score @ step))
+            now = now._replace(step=step, size=size, gain=point.score @ step)
         if trial := line_search(objective, now, evaluate, tries=1):
             return trial
         reach = max(turn / 4, 1e-4)
     return line_search(objective, now, evaluate, tries=4 * DAMPINGS)
 
 
-def has_stalled(now: Proposal, escaped: bool) -> bool:
+def has_stalled(now: Proposal, escaped: bool) -> Each:
     """Whether gains vanish while steps do not. After an escape, short ones may shrink slowly."""
     most = 0.9 if escaped and now.size < NEAR else SLOW
-    return is_flat(now) and (now.pace > most or not now.concave)
+    return is_flat(now) & ((now.pace > most) | ~now.concave)
 
 
-def is_flat(now: Proposal) -> bool:
+def is_flat(now: Proposal) -> Each:
     """Whether an exact step promises next to nothing."""
-    return now.point.hessian is not None and now.gain < 1e-8 + ROUNDING * abs(now.point.value)
+    return (now.gain < 1e-8 + ROUNDING * abs(now.point.value)) & (now.point.hessian is not None)
 
 
 def escape(objective: Objective, now: Proposal) -> tuple[Point, Floats]:
@@ -270,5 +329,6 @@ def escape(objective: Objective, now: Proposal) -> tuple[Point, Floats]:
     return trial if trial and rose else point, direction
 
 
-def _is_near(objective: Objective, point: Point | None, z: Floats) -> bool:
-    return point is not None and objective.coordinates.distance(z - point.z, z) <= NEAR
+def is_near(objective: Objective, point: Point, z: Floats) -> Each:
+    """Whether a point's information serves for the covariance at z."""
+    return (objective.coordinates.distance(z - point.z, z) <= NEAR) & (point.value > -np.inf)

@@ -1,14 +1,14 @@
 """The function that a solver climbs: a log-likelihood and a prior, in the unknowns z."""
 
-import math
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from scantid._arrays import Floats
+from scantid._linalg import congruent, diagonal, quadratic, times
+from scantid._stack import Each, anywhere, live, only, where
 from scantid.quantized._model.constraints import Constraint
 from scantid.quantized._model.coordinates import Coordinates
-from scantid.quantized._model.layout import Kernel
 from scantid.quantized._passes.likelihood import LikelihoodPass, information_order
 from scantid.quantized._passes.sums import Order, Sums
 from scantid.quantized._solve.bounds import Bounds
@@ -21,11 +21,11 @@ class Point:
     """The objective at z.
 
     `hessian` is minus the Hessian, and `information` what a covariance is made of. Either may be
-    missing.
+    missing. In a stack, a lane without a valid point has the `value` minus infinity.
     """
 
     z: Floats
-    value: float
+    value: Each
     score: Floats
     hessian: Floats | None
     information: Floats | None
@@ -67,24 +67,26 @@ class Objective:
         """Evaluate up to `order`; None where the sensor makes no sense or the sums overflow."""
         coordinates, taps = self.coordinates, self.coordinates.unknowns.taps
         v = coordinates.natural(z)
-        if not coordinates.link.allows(*v[Kernel.OWN].tolist()):
+        if not anywhere(allowed := coordinates.link.allows(v.T[-2], v.T[-1])):
             return None
-        sums = self.likelihood.sums(coordinates.link, order, v, final=final)
-        checked = sums.score if sums.matrix is None else sums.matrix.diagonal()
-        if not math.isfinite(sums.value + sum(checked.tolist())):
-            return None
-        jacobian = coordinates.jacobian(z)
-        score = sums.score @ jacobian
-        matrix = None if sums.matrix is None else jacobian.T @ sums.matrix @ jacobian
+        with only(allowed):
+            sums = self.likelihood.sums(coordinates.link, order, v, final=final)
+            checked = sums.score if sums.matrix is None else diagonal(sums.matrix)
+            if not anywhere(valid := abs(sums.value + checked.sum(-1)) < np.inf):
+                return None
+            jacobian, valid = coordinates.jacobian(z), valid & live()
+            score = times(jacobian.mT, sums.score)
+            matrix = None if sums.matrix is None else congruent(sums.matrix, jacobian)
         if self.precision is not None:
-            score[taps] -= self.precision @ z[taps]
+            score[..., taps] -= times(self.precision, z[..., taps])
             if matrix is not None:
-                matrix[taps, taps] += self.precision
-        hessian = None
-        if matrix is not None and order is Order.HESSIAN:
-            hessian = matrix = matrix + coordinates.bend(sums.score)
+                matrix[..., taps, taps] += self.precision
+        hessian = matrix if order is Order.HESSIAN else None
+        if hessian is not None and not coordinates.is_affine:
+            hessian += coordinates.bend(sums.score)
         information = matrix if final or order is Order.FISHER else None
-        return Point(z, sums.value - self.penalty(z), score, hessian, information, sums)
+        value = where(valid, sums.value - self.penalty(z), -np.inf)
+        return Point(z, value, score, hessian, information, sums)
 
     def completed(self, point: Point) -> Point:
         """With what a pass leaves out of the Hessian: the curvature of the index in the angles."""
@@ -100,22 +102,17 @@ class Objective:
     def values(self, points: Floats) -> Floats:
         """The value at each row of `points`; minus infinity outside the constraint."""
         values = self.likelihood.values(self.coordinates.link, self.coordinates.natural(points))
-        if self.precision is not None or self.within is not None:
-            values -= [np.inf if self.bounds.excludes(z) else self.penalty(z) for z in points]
-        return values
+        if self.within is not None:
+            values[[self.bounds.excludes(z) for z in points]] = -np.inf
+        return np.asarray(values - self.penalty(points))
 
-    def loglik(self, z: Floats, value: float) -> float:
-        """The log-likelihood alone, from the objective's value at z."""
+    def loglik(self, z: Floats, value: Each) -> Each:
+        """The log-likelihood alone, from the objective's value at z, or at each of several."""
         weak = self.likelihood.record.prior
-        return (
-            value
-            + self.penalty(z)
-            - (float(weak.value(self.coordinates.natural(z))) if weak else 0)
-        )
+        return value + self.penalty(z) - (weak.value(self.coordinates.natural(z)) if weak else 0)
 
-    def penalty(self, z: Floats) -> float:
+    def penalty(self, z: Floats) -> Each:
         """Minus the log of the prior, bar a constant."""
         if self.precision is None:
             return 0.0
-        theta = z[self.coordinates.unknowns.taps]
-        return float(theta @ self.precision @ theta / 2)
+        return quadratic(self.precision, z[..., self.coordinates.unknowns.taps]) / 2

@@ -10,6 +10,7 @@ import numpy as np
 
 from scantid._arrays import Floats
 from scantid._errors import NoFiniteEstimateError, NotIdentifiableError
+from scantid._stack import strays
 from scantid.quantized._model.constraints import Constraint
 from scantid.quantized._model.coordinates import Coordinates, ScaledCoordinates
 from scantid.quantized._model.links import Link
@@ -87,7 +88,7 @@ class Problem:
         objective, starts = self._objective(), list[Floats]()
         coordinates = objective.coordinates
         shaped = self.within is not None or bool(self.priors)
-        if shaped and coordinates.scale_is_free:
+        if shaped and coordinates.scale_is_free and strays():
             # The taps' units hang on the noise scale, so first find that roughly.
             rough = self._rough(coordinates, polarity.UNKNOWN_ERRORS)
             if rough.fixes_scale:

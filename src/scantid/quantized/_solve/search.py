@@ -1,5 +1,7 @@
 """The best finite maximum: found on a small subsample, then followed through larger ones."""
 
+import functools
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -8,6 +10,16 @@ import numpy as np
 
 from scantid._arrays import Floats
 from scantid._errors import NotIdentifiableError
+from scantid._stack import (
+    Each,
+    anywhere,
+    finished,
+    for_lanes,
+    larger,
+    only,
+    picked,
+    strays,
+)
 from scantid.quantized._solve.ascent import Ascent, Outcome
 from scantid.quantized._solve.newton import newton, single_step
 from scantid.quantized._solve.objective import Objective
@@ -41,6 +53,7 @@ def stages(whole: Objective) -> Iterator[Objective]:
     yield whole
 
 
+@np.errstate(all="ignore")
 def search(
     whole: Objective,
     tol: float,
@@ -58,33 +71,35 @@ def search(
     """
     kept: list[Ascent] = []
     objectives, rows = list(stages(whole)), whole.likelihood.count
-    concave, unsure, faint = whole.coordinates.link.is_concave or rough, False, False
+    concave, unsure, faint = whole.coordinates.link.is_concave or rough, np.False_, np.False_
     if known and known.converged and len(objectives) > 1:
         objectives, kept = [whole], [known]
     for objective in objectives:
         final = objective is whole
         stage = Stage(objective, tol, max_iter, rough) if final else Stage(objective)
         if kept:
-            unsure |= stage.follow(kept, objective.likelihood.count / rows)
-        if faint or not stage.maxima():
+            unsure = unsure | stage.follow(kept, objective.likelihood.count / rows)
+        if anywhere(lost := faint | (not stage.maxima())):
             try:
-                faint = stage.explore(starts, guess)
+                with only(lost):
+                    faint = lost & stage.explore(starts, guess)
             except (NotIdentifiableError, NoUsableRowError):
                 if final:
                     raise
-            unsure = True
+            unsure = unsure | lost
         if stage.separated and (final or separating(whole, stage.separated) is not None):
             z = stage.separated.z
             return replace(stage.separated, path=[(z, float(whole.values(z[None])[0]))])
-        if unsure and stage.ascents and not (concave or stage.separated):
-            unsure = stage.scan()
+        if anywhere(unsure) and stage.ascents and not (concave or stage.separated):
+            with only(unsure):
+                unsure = unsure & stage.scan()
         kept, rows = stage.maxima(), objective.likelihood.count
-    if not stage.ascents:
+    if strays(not stage.ascents):
         whole.likelihood.record.refuse()
     if not kept and not concave:
         stage.comb()
     best = stage.separated or stage.best()
-    best.summit = max(ascent.value for ascent in stage.ascents)
+    best.summit = functools.reduce(larger, (ascent.value for ascent in stage.ascents))
     return best
 
 
@@ -125,26 +140,34 @@ class Stage:
         """The distinct maxima that could be the best on a larger sample, highest first."""
         distinct: list[Ascent] = []
         apart = 100 * self.tol if self.tol else 0.1
-        for ascent in self.ascents:
-            gaps = (self.coordinates.distance(ascent.z - other.z, other.z) for other in distinct)
-            if ascent.converged and all(gap > apart for gap in gaps):
+        for ascent in (each for each in self.ascents if each.converged):
+            is_new = ascent.value > -np.inf
+            for other in distinct:
+                is_new &= self.coordinates.distance(ascent.z - other.z, other.z) > apart
+            if not distinct or strays(is_new & (ascent.value > self._floor(distinct[0]))):
                 distinct.append(ascent)
         distinct.sort(key=lambda ascent: -ascent.value)
-        floor = distinct[0].value - 10 - 3 * math.sqrt(abs(distinct[0].value)) if distinct else 0
-        return [ascent for ascent in distinct[:MOST_RIVALS] if ascent.value > floor]
+        rivals = distinct[1:MOST_RIVALS]
+        return distinct[:1] + [each for each in rivals if each.value > self._floor(distinct[0])]
 
-    def follow(self, kept: list[Ascent], growth: float) -> bool:
+    def _floor(self, best: Ascent) -> Each:
+        """The height above which a maximum may yet turn out to be the best."""
+        return best.value if self.tol else best.value - 10 - 3 * abs(best.value) ** 0.5
+
+    def follow(self, kept: list[Ascent], growth: float) -> Each:
         """Continue from a smaller sample's maxima. True if it misrepresented this one."""
         rates, surprised = self.unknowns.rates, False
         for earlier in kept:
             assert earlier.curvature is not None
             z = earlier.z.copy()  # a rate of 0 there may only have been too small to show
-            z[rates] = np.maximum(z[rates], 0.3 * growth / self.objective.likelihood.count)
+            z[..., rates] = np.maximum(
+                z[..., rates], 0.3 * growth / self.objective.likelihood.count
+            )
             ascent = self.climb(z, earlier.curvature * growth)
-            surprised |= not ascent or not ascent.first_gain < growth * (100 + 30 * len(z))
+            surprised |= not ascent or ~(ascent.first_gain < growth * (100 + 30 * z.shape[-1]))
         return surprised
 
-    def explore(self, starts: Sequence[Floats], guess: Floats | None) -> bool:
+    def explore(self, starts: Sequence[Floats], guess: Floats | None) -> Each:
         """Climb from every start. True if the sample was too small to give a good one."""
         faint = False
         for angles in self.objective.likelihood.record.guesses * self.coordinates.is_affine:
@@ -155,7 +178,9 @@ class Stage:
             placed = self.coordinates.placed(guess, starts[0])
             starts = [*starts, self.objective.bounds.nearest(placed)]
         for z in starts:
-            self.climb(z)
+            if anywhere(is_given := z.T[0] == z.T[0]):
+                with only(is_given):
+                    self.climb(z)
         return faint
 
     def comb(self) -> None:
@@ -167,7 +192,7 @@ class Stage:
         if 0 < (peak := int(values.argmax())) < len(values) - 1:
             self.climb(points[peak])
 
-    def scan(self) -> bool:
+    def scan(self) -> Each:
         """Climb from each peak along the best ray. True if a distant point is nearly as high."""
         best, coordinates, link = self.best(), self.coordinates, self.coordinates.link
         z, found, stretches = best.z, best.converged, STRETCHES[:: 2 if link.rates else 1]
@@ -178,21 +203,27 @@ class Stage:
         if link.rates:
             points = points.repeat(1 + len(RATE_SHARES), axis=0)
             room = link.contrast(*link.own) / 2
-            points[1:, :, self.unknowns.rates] = room * RATE_SHARES[:, None, None]
-        values = self.objective.values(points.reshape(-1, len(z))).reshape(len(points), -1)
-        points, values = points[values.argmax(0), np.arange(len(stretches))], values.max(0)
+            points[1:, ..., self.unknowns.rates].T[:] = room * RATE_SHARES
+        values = self.objective.values(points.reshape(-1, *z.shape)).reshape(points.shape[:-1])
+        points = np.take_along_axis(points, values.argmax(0)[None, ..., None], 0)[0]
+        values = values.max(0)
 
         # Points outside the constraint count as low, so that the last one inside can be a peak.
-        slack, chance = 1e-9 * (1 + abs(best.value)), 12 + len(z)
-        peak = np.zeros(len(values), bool)
+        slack, chance = 1e-9 * (1 + abs(best.value)), 12 + z.shape[-1]
+        peak = np.zeros(values.shape, bool)
         peak[1:-1] = values[1:-1] > np.maximum(values[:-2], values[2:]) + slack
-        octaves = np.abs(np.log2(stretches))
+        octaves = for_lanes(np.abs(np.log2(stretches)))
         far = octaves >= (0.9 if found else 0)
         close = far & (values > best.value - chance)
         seeds = peak & far & (values > 1.25 * best.value - chance)
         if self.tol and (link.rates or not found):
             # The direction may change along with the length, and so hide a peak from the ray.
-            seeds |= np.isin(stretches, [4, 16] if found else [0.25, 1, 4]) & (close | (not found))
-        for z in points[seeds & np.isfinite(values)]:
-            self.climb(z)
-        return bool((close & (octaves >= 2)).any())
+            hidden = for_lanes(np.isin(stretches, [4, 16] if found else [0.25, 1, 4]))
+            seeds |= hidden & (close | (not found))
+        ranks = (seeds & np.isfinite(values)).cumsum(0)
+        with only():
+            for rank in itertools.count(1):
+                if finished(ranks[-1] < rank):
+                    break
+                self.climb(picked(points, (ranks == rank).argmax(0)))
+        return (close & (octaves >= 2)).any(0)

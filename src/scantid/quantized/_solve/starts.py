@@ -7,14 +7,40 @@ import numpy as np
 
 from scantid._arrays import Floats, Integers
 from scantid._errors import NotIdentifiableError, option
-from scantid._linalg import definite, factor, rank, spectrum
+from scantid._linalg import (
+    Cholesky,
+    congruent,
+    definite,
+    diagonal,
+    factor,
+    outer,
+    quadratic,
+    rank,
+    spectrum,
+    times,
+)
+from scantid._stack import (
+    Each,
+    anywhere,
+    finished,
+    for_lanes,
+    larger,
+    only,
+    picked,
+    spread_over,
+    strays,
+    where,
+)
 from scantid.quantized._model.layout import Kernel
 from scantid.quantized._solve.newton import newton
 from scantid.quantized._solve.objective import Objective
 
 GAIN = -1  # the place in v that the factor on the targets takes
 FIRST_RATE = 0.05  # of the way to a sensor that says nothing
-DEPTHS = np.arange(0.3, 4.3, 0.15)  # of a threshold, in standard deviations of the output
+# Of a threshold, in standard deviations of the output; and the share of the output above each.
+DEPTHS = np.outer([1, -1], np.arange(0.3, 4.3, 0.15)).ravel()
+CROSSINGS = np.array([math.erfc(-depth / math.sqrt(2)) / 2 for depth in DEPTHS])
+CLEAR_PIVOT = 1e-6  # which leaves no doubt of the rank
 SHARP = 1.5  # a misfit over the stated noise, up to which Newton's method sees the maximum
 RARE = 0.12  # a share of the readings' variance explained, below which crossings may be rare
 
@@ -37,39 +63,42 @@ class Squares:
         self._link, unknowns = coordinates.link, coordinates.unknowns
         self._angles = objective.likelihood.record.guesses[0] if angles is None else angles
         sums = objective.likelihood.squares(self._link, limits, self._angles)
-        if sums.rows == 0:
+        if strays(sums.rows == 0):
             raise NoUsableRowError(
                 "The record has no usable row: each has a NaN reading, touches a NaN input, or "
                 "has a weight of 0."
             )
         form = sums.matrix
-        if form is None or not np.isfinite(form.sum()):
+        assert form is not None
+        if strays(~np.isfinite(form.sum((-2, -1)))):
             objective.likelihood.record.refuse()
-        self._basis = coordinates.basis[:, unknowns.linear]
-        self._gram = self._basis.T @ form @ self._basis
-        coordinates.learn_units(self._gram.diagonal() / sums.weight)
-        form[GAIN] = form[:, GAIN] = -sums.score
-        form[GAIN, GAIN] = -2 * sums.value
+        self._basis = coordinates.basis[..., unknowns.linear]
+        self._gram = congruent(form, self._basis)
+        coordinates.learn_units(diagonal(self._gram) / spread_over(sums.weight))
+        form[..., GAIN, :] = form[..., GAIN] = -sums.score
+        form[..., GAIN, GAIN] = -2 * sums.value
         self._form, self._weight, self._rows = form, sums.weight, sums.rows
         self._limited = limits is not None
-        self._pulled = self._basis.T @ form
+        self._pulled = self._basis.mT @ form
         self.normal = self._pulled @ self._basis
         """The matrix of the normal equations, with the prior's precision."""
         if objective.precision is not None:
-            self.normal[unknowns.taps, unknowns.taps] += objective.precision
-        self.faint = False
+            self.normal[..., unknowns.taps, unknowns.taps] += objective.precision
+        self.faint: Each = False
         """Whether the sample is too small to show the taps' direction; `starts` sets it."""
 
     def check_rank(self) -> None:
         """Refuse an input that leaves some combination of the unknowns without effect."""
         coordinates = self._objective.coordinates
         p = coordinates.unknowns.taps.stop
-        size = len(self._gram) - (coordinates.scale_is_free and self._link.fixes_scale)
-        gram, precision = self._gram[:size, :size].copy(), self._objective.precision
+        size = self._gram.shape[-1] - (coordinates.scale_is_free and self._link.fixes_scale)
+        gram, precision = self._gram[..., :size, :size].copy(), self._objective.precision
         if precision is not None:
-            if precision.diagonal().all():
+            if diagonal(precision).all():
                 return
-            gram[:p, :p] += precision
+            gram[..., :p, :p] += precision
+        if not strays(~(Cholesky(gram).pivot > CLEAR_PIVOT)):
+            return
         if (found := rank(gram)) == size:
             return
         if len(names := self._dependent(gram)) > 1:
@@ -103,111 +132,117 @@ class Squares:
         others = (
             np.setdiff1d(np.arange(scales.taps), order) if len(order) < scales.taps else order[:0]
         )
-        sensor = np.arange(scales.angles.stop, len(form) + Kernel.INTERCEPT + 1)
+        sensor = np.arange(scales.angles.stop, form.shape[-1] + Kernel.INTERCEPT + 1)
         places = np.concatenate([sensor, others, order])
-        explained = factor(form[np.ix_(places, places)]).whiten(form[GAIN, places]) ** 2
-        misfits = np.maximum(
-            form[GAIN, GAIN] - explained.cumsum(), 1e-9 * form[GAIN, GAIN] + 1e-200
-        )
-        return np.asarray(
-            self._weight / 2 * np.log(misfits[-len(order) - 1] / misfits[-len(order) :])
-        )
+        model, total = factor(form[..., places[:, None], places]), form[..., GAIN, GAIN, None]
+        explained = model.whiten(form[..., GAIN, places]) ** 2
+        misfits = np.maximum(total - explained.cumsum(-1), 1e-9 * total + 1e-200)
+        ratios = misfits[..., -len(order) - 1, None] / misfits[..., -len(order) :]
+        return np.asarray(spread_over(self._weight) / 2 * np.log(ratios))
 
-    def solve(self, stretch: float = 1.0) -> tuple[Floats, float]:
+    def solve(self, stretch: Each = 1.0) -> tuple[Floats, Each]:
         """Fit the index to the targets, `stretch` times as far out: z, and the rms misfit."""
         origin, model = self._objective.coordinates.origin.copy(), definite(self.normal)
-        origin[GAIN] = self._link.gain(origin[Kernel.OWN], stretch)
-        gain_is_free = self._basis[GAIN].any()
-        z = model.solve(self._basis[GAIN] if gain_is_free else -self._pulled @ origin)
-        v = origin + self._basis @ z
-        misfit = math.sqrt(max(float(v @ self._form @ v), 0) / self._weight)
+        origin[..., GAIN] = self._link.gain(origin[..., Kernel.OWN], stretch)
+        gain_is_free = (gain := self._basis[..., GAIN, :]).any()
+        z = model.solve(gain if gain_is_free else -times(self._pulled, origin))
+        v = origin + times(self._basis, z)
+        misfit = (larger(quadratic(self._form, v), 0) / self._weight) ** 0.5
         if gain_is_free:  # noise as wide as the misfit, or a quarter of the narrowest cell
-            z = z / max(misfit, v[GAIN] * np.diff(self._link.targets).min() / 4)
+            z = z / spread_over(larger(misfit, v.T[GAIN] * np.diff(self._link.targets).min() / 4))
         return self._completed(z, FIRST_RATE), misfit
 
     def starts(self) -> list[Floats]:
         """Unknowns from which Newton's method can see the maximum, the likeliest first.
 
         Any start serves a concave likelihood. Flips make it flat wherever the index is far off.
+        In a stack, a start past the first is NaN for the records that do without it.
         """
         z, misfit = self.solve()
         if self._link.is_concave:
             return [z]
-        blur = 0.0 if self._objective.coordinates.scale_is_free else misfit / 2
-        starts = [self._sharpened(self.solve(blur)[0], blur) if blur > SHARP else z]
-        if self._link.levels == 2:
-            starts += self._rare_crossings(blur > 1)
-        record = self._objective.likelihood.record
-        spreads = record.scales.spreads
-        spiky = self._form.diagonal()[Kernel.COLUMNS] > 3 * self._weight * spreads**2
-        if (
-            spiky.any()
-            and (spiky & (record.by_column(record.spreads) > 0)).any()
-            and not self._limited
-        ):
-            try:
-                limits = record.by_input(np.where(record.spreads, 5 * record.spreads, np.inf))
-                tame = Squares(self._objective, limits, self._angles)
-            except NoUsableRowError:
-                return starts
-            starts, self.faint = tame.starts() + starts, tame.faint
-        return starts
+        blur = misfit * (0 if self._objective.coordinates.scale_is_free else 0.5)
+        if anywhere(blur > SHARP):
+            z = where(blur > SHARP, self._sharpened(self.solve(blur)[0], blur), z)
+        starts = [z, *self._rare_crossings(blur > 1)] if self._link.levels == 2 else [z]
+        record, weight = self._objective.likelihood.record, spread_over(self._weight)
+        spiky = diagonal(self._form)[..., Kernel.COLUMNS] > 3 * weight * record.scales.spreads**2
+        if self._limited or not spiky.any():
+            return starts
+        if not anywhere(spiky := (spiky & (record.by_column(record.spreads) > 0)).any(-1)):
+            return starts
+        limits = record.by_input(np.where(record.spreads, 5 * record.spreads, np.inf))
+        try:
+            with only(spiky):
+                first, *more = (tame := Squares(self._objective, limits, self._angles)).starts()
+        except NoUsableRowError:
+            return starts
+        self.faint = where(spiky, tame.faint, self.faint)
+        more = [where(spiky, each, np.nan) for each in (*more, z)]
+        return [where(spiky, first, z), *more, *starts[1:]]
 
-    def _completed(self, linear: Floats, rate: float) -> Floats:
-        """With flip rates, and inside the constraint."""
+    def _completed(self, linear: Floats, rate: Each) -> Floats:
+        """One z or several, with flip rates and inside the constraint."""
         unknowns, bounds = self._objective.coordinates.unknowns, self._objective.bounds
-        z = np.full(unknowns.size, rate * self._link.contrast(*self._link.own))
-        z[unknowns.linear], z[unknowns.angles] = linear, self._angles
-        if not bounds.excludes(z):
+        z = np.empty((*linear.shape[:-1], unknowns.size))
+        z[..., unknowns.linear], z[..., unknowns.angles] = linear, self._angles
+        z[..., unknowns.rates] = spread_over(rate * self._link.contrast(*self._link.own))
+        if bounds.within is None:
             return z
-        metric = np.eye(len(z))
+        metric = np.eye(unknowns.size)
         metric[unknowns.linear, unknowns.linear] = definite(self.normal).matrix
-        return bounds.nearest(z, metric)
+        return np.apply_along_axis(bounds.nearest, -1, z, metric)
 
-    def _sharpened(self, z: Floats, blur: float) -> Floats:
+    def _sharpened(self, z: Floats, blur: Each) -> Floats:
         """Follow the maximum from `blur` times the stated noise down to nearly that noise."""
-        while blur > SHARP:
-            coordinates = self._objective.coordinates.blurred(blur)
-            ascent = newton(replace(self._objective, coordinates=coordinates), z, 0.01, 8)
-            z, blur = ascent.z if ascent else z, blur / 2.5
+        with only():
+            while not finished(~(blur > SHARP)):
+                coordinates = self._objective.coordinates.blurred(blur)
+                ascent = newton(replace(self._objective, coordinates=coordinates), z, 0.01, 8)
+                z, blur = ascent.z if ascent else z, blur / 2.5
         return z
 
-    def _rare_crossings(self, forced: bool) -> list[Floats]:
+    def _rare_crossings(self, forced: Each) -> list[Floats]:
         """A start for an output that seldom crosses the threshold, so that most ones are flips.
 
         Least squares still gives the taps' direction. The threshold's depth is then scanned.
         """
-        coordinates, form, n = self._objective.coordinates, self._form, self._weight
-        means = form[Kernel.INTERCEPT] / n
-        centred = form - n * means * means[:, None]
-        used = np.flatnonzero(self._basis[Kernel.COLUMNS].any(axis=1))
-        direction = np.zeros(len(form))
-        direction[used] = definite(centred[used][:, used]).solve(-centred[used, GAIN])
-        explained, total = -float(direction @ centred[GAIN]), centred[GAIN, GAIN]
-        share = explained / total if total > 1e-9 * n else 0.0
+        form, n = self._form, self._weight
+        means = form[..., Kernel.INTERCEPT, :] / spread_over(n)
+        centred = form - spread_over(n, 2) * outer(means, means)
+        moved = self._basis[..., Kernel.COLUMNS, :].any(-1)
+        used = np.flatnonzero(moved.reshape(-1, moved.shape[-1]).any(0))
+        direction, model = np.zeros(means.shape), definite(centred[..., used[:, None], used])
+        direction[..., used] = model.solve(-centred[..., used, GAIN])
+        explained, total = -np.vecdot(direction, centred[..., GAIN]), centred.T[GAIN, GAIN]
+        share = where(total > 1e-9 * n, explained / total, 0.0)
         self.faint = share * self._rows < 60 + 10 * len(used)
-        if share <= 0 or (share > RARE and not forced):
+        if not anywhere(is_rare := (share > 0) & ((share <= RARE) | forced)):
             return []
+        with only(is_rare):
+            start = self._at_best_depth(direction / spread_over((explained / n) ** 0.5), means)
+        return [where(is_rare, start, np.nan)]
 
-        depths = np.concatenate([DEPTHS, -DEPTHS])
-        indices = np.tile(direction / math.sqrt(explained / n), (len(depths), 1))
-        indices[:, Kernel.INTERCEPT] = depths - indices[0] @ means
+    def _at_best_depth(self, direction: Floats, means: Floats) -> Floats:
+        coordinates, form = self._objective.coordinates, self._form
+        indices = direction[None].repeat(len(DEPTHS), axis=0)
+        indices[..., Kernel.INTERCEPT] = for_lanes(DEPTHS) - np.vecdot(direction, means)
         model, stated = definite(self.normal), coordinates.origin.copy()
-        stated[Kernel.OWN] = 0
-        base = model.solve(-self._pulled @ stated)
-        nearest = stated + self._basis @ base
-        reach, gains = nearest @ form @ nearest, np.full(len(depths), 3.0)
-        if reach > 0.1 * n:  # the stated threshold and noise fix the gain at each depth
-            overlaps = indices @ (form @ nearest)
-            gains = reach / np.where(overlaps > 1e-9 * reach, overlaps, np.inf)
-        linear = base + gains[:, None] * (indices @ self._pulled.T @ model.inverse())
+        stated[..., Kernel.OWN] = 0
+        base = model.solve(-times(self._pulled, stated))
+        nearest = stated + times(self._basis, base)
+        # A stated threshold and noise fix the gain at each depth.
+        reach, overlaps = quadratic(form, nearest), np.vecdot(indices, times(form, nearest))
+        gains = reach / np.where(overlaps > 1e-9 * reach, overlaps, np.inf)
+        gains = np.where(reach > 0.1 * self._weight, gains, 3.0)
+        linear = base + gains[..., None] * times(model.solve(self._pulled), indices)
         # The share of readings that say "above" leaves this much to flips.
-        above = (1 - means[GAIN] / abs(self._link.targets[0])) / 2
-        crossing = np.array([math.erfc(-depth / math.sqrt(2)) / 2 for depth in depths])
-        rates = ((above - crossing) / (1 - 2 * crossing)).clip(0.002, 0.45)
-        points = np.array([self._completed(*each) for each in zip(linear, rates, strict=True)])
+        above, crossing = (1 - means.T[GAIN] / abs(self._link.targets[0])) / 2, for_lanes(CROSSINGS)
+        points = self._completed(
+            linear, ((above - crossing) / (1 - 2 * crossing)).clip(0.002, 0.45)
+        )
         blurs, natural = np.maximum(gains / 3, 1), coordinates.natural(points)
-        natural[:, Kernel.INDEX] /= blurs[:, None]
-        natural[:, self._objective.likelihood.record.scales.angles] = self._angles
-        best = int(np.argmax(self._objective.likelihood.values(self._link, natural)))
-        return [self._sharpened(points[best], blurs[best])]
+        natural[..., Kernel.INDEX] /= blurs[..., None]
+        natural[..., self._objective.likelihood.record.scales.angles] = self._angles
+        best = self._objective.likelihood.values(self._link, natural).argmax(0)
+        return self._sharpened(picked(points, best), picked(blurs, best))

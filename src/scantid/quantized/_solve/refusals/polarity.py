@@ -2,8 +2,11 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from scantid._errors import option
-from scantid._linalg import Cholesky
+from scantid._linalg import Cholesky, congruent, times
+from scantid._stack import anywhere, only, strays
 from scantid.quantized._model.coordinates import Coordinates
 from scantid.quantized._model.layout import Index, Kernel
 from scantid.quantized._solve.maximum import Maximum
@@ -14,7 +17,7 @@ UNKNOWN_ERRORS, STATED_ERRORS = 3, 6  # standard errors below zero, for each kin
 def check_polarity(found: Maximum, errors: int = UNKNOWN_ERRORS) -> None:
     """Refuse an estimated noise scale that is negative by `errors` standard errors."""
     s, error = found.precision_of_noise()
-    if s < -errors * error:
+    if strays(s < -errors * error):
         raise ValueError(
             f"The readings contradict the sensor: they need a negative noise scale "
             f"(1 / noise_scale = {s:.3g} +- {error:.3g}). Either {option('one_means')} is the "
@@ -29,13 +32,17 @@ def with_free_scale(found: Maximum) -> Coordinates | None:
     if link.noise_scale is None or link.threshold is None or link.fixes_scale:
         return None
     assert sums.matrix is not None
-    model, score = Cholesky(sums.matrix[Kernel.INDEX, Kernel.INDEX]), sums.score[Kernel.INDEX]
-    if not model.definite or score @ model.solve(score) < STATED_ERRORS**2:
+    model = Cholesky(sums.matrix[..., Kernel.INDEX, Kernel.INDEX])
+    score = sums.score[..., Kernel.INDEX]
+    if not anywhere(
+        pulls := model.definite & (np.vecdot(score, model.solve(score)) >= STATED_ERRORS**2)
+    ):
         return None
     scales = found.objective.likelihood.record.scales
-    freed = Coordinates(replace(link, noise_scale=None), scales, plain_taps=True)
-    model = Cholesky(freed.basis.T @ sums.matrix @ freed.basis)
-    if not (freed.scale_is_free and model.definite):
-        return None
-    change = freed.parameters(model.solve(sums.score @ freed.basis))[Index.PRECISION]
-    return freed if change < -0.5 / link.noise_scale else None
+    with only(pulls):
+        freed = Coordinates(replace(link, noise_scale=None), scales, plain_taps=True)
+        if not freed.scale_is_free:
+            return None
+        model = Cholesky(congruent(sums.matrix, freed.basis))
+        change = freed.parameters(model.solve(times(freed.basis.mT, sums.score))).T[Index.PRECISION]
+        return freed if strays(model.definite & (change < -0.5 / link.noise_scale)) else None
