@@ -22,7 +22,7 @@ def ratio(rows, bits):
     times, began = {unchecked: [], examine: []}, time.perf_counter()
     while time.perf_counter() < began + 1:
         for how, taken in times.items():
-            with mock.patch("scantid.quantized._fit.examine", how):
+            with mock.patch("scantid.quantized._request.examine", how):
                 for _ in range(3):
                     start = time.perf_counter()
                     qz.fit(rows, bits, SENSOR)

@@ -10,6 +10,7 @@ from typing import Any
 # A command has options and rows spelled in its own words.
 OPTIONS: ContextVar[Mapping[str, str]] = ContextVar("options")
 ROWS: ContextVar[Callable[[int], str]] = ContextVar("rows")
+MUTED = ContextVar("muted", default=False)  # while a call gathers many warnings into one
 
 
 class NotIdentifiableError(ValueError):
@@ -40,6 +41,8 @@ class FitWarning(UserWarning):
 
 def warn(message: str) -> None:
     """Issue a `FitWarning` from the line that called scantid."""
+    if MUTED.get():
+        return
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("scantid."):
         frame, level = frame.f_back, level + 1
@@ -58,7 +61,7 @@ def place(row: int) -> str:
 
 @contextmanager
 def worded(spelling: ContextVar[Any], value: object) -> Iterator[None]:
-    """Change `OPTIONS` or `ROWS` for the calls inside."""
+    """Change `OPTIONS`, `ROWS` or `MUTED` for the calls inside."""
     token = spelling.set(value)
     try:
         yield

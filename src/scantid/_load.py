@@ -13,7 +13,7 @@ def load(path: str | os.PathLike[str]) -> Any:
 
     Returns
     -------
-    Fit, ChannelFit or Equalized
+    Fit, Fits, ChannelFit or Equalized
 
     Raises
     ------

@@ -2,13 +2,16 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from scantid._arrays import frozen
 from scantid._containers import in_memory, is_instance
+from scantid._errors import NoFiniteEstimateError, NotIdentifiableError
+
+ERRORS = {each.__name__: each for each in (NoFiniteEstimateError, NotIdentifiableError, TypeError)}
 
 
 def as_tree(value: Any, *, tagged: bool) -> Any:
@@ -32,7 +35,16 @@ def as_tree(value: Any, *, tagged: bool) -> Any:
         numbers = (array.astype(float).ravel() if tagged else array).tolist()
         numbers = numbers if np.isfinite(array).all() else as_tree(numbers, tagged=tagged)
         return node(kind, shape=value.shape) | {"values": numbers} if tagged else numbers
-    if isinstance(value, list | tuple):
+    if isinstance(value, Exception):
+        return node(
+            "error",
+            **(
+                {"of": type(value).__name__, "args": value.args}
+                if tagged
+                else {"error": str(value)}
+            ),
+        )
+    if isinstance(value, Sequence) and not isinstance(value, str):
         return [as_tree(each, tagged=tagged) for each in value]
     if isinstance(value, dict):
         return node("dict", items=list(value.items())) if tagged else node("dict", **value)
@@ -58,6 +70,8 @@ def from_tree(tree: Any, classes: Mapping[str, Any]) -> Any:
         return frozen((flat.view(complex) if kind == "complex" else flat).reshape(fields["shape"]))
     if kind == "dict":
         return dict(fields["items"])
+    if kind == "error":
+        return ERRORS.get(fields["of"], ValueError)(*fields["args"])
     if kind == "float":
         return float(fields["value"])
     if kind == "scipy.stats":

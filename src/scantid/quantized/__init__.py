@@ -3,6 +3,8 @@
 from scantid._terms.structure import Structure
 from scantid.quantized._effective import is_effective
 from scantid.quantized._fit import fit
+from scantid.quantized._fit_many import fit_many
+from scantid.quantized._fits import Fits
 from scantid.quantized._likelihood import Likelihood
 from scantid.quantized._model.constraints import Ball, Box
 from scantid.quantized._model.flips import Asymmetric, FlipCurve, NearThreshold, Symmetric
@@ -13,6 +15,7 @@ from scantid.quantized._result import Candidate, Fit, Iterate
 from scantid.quantized._selection.model import select_model
 from scantid.quantized._selection.taps import select_taps
 from scantid.quantized._simulate import simulate
+from scantid.quantized._tracker import Tracker
 
 __all__ = [
     "Asymmetric",
@@ -21,6 +24,7 @@ __all__ = [
     "Candidate",
     "Comparator",
     "Fit",
+    "Fits",
     "FlipCurve",
     "Iterate",
     "Likelihood",
@@ -32,7 +36,9 @@ __all__ = [
     "Sparse",
     "Structure",
     "Symmetric",
+    "Tracker",
     "fit",
+    "fit_many",
     "is_effective",
     "select_model",
     "select_taps",

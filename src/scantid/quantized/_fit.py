@@ -1,27 +1,23 @@
-"""`fit`: the user's options, checked."""
+"""`fit`."""
 
 from collections.abc import Mapping
 from typing import Any, Literal
 
 from numpy.typing import ArrayLike
 
-from scantid._arrays import Floats, as_array, as_count, as_number, check_choice
+from scantid._arrays import Floats
 from scantid._checks import verdict
 from scantid._engine import Team, serial_blas
-from scantid._errors import option
 from scantid._terms.design import Design
 from scantid.quantized._checks.convergence import Convergence
-from scantid.quantized._checks.examine import examine
 from scantid.quantized._model.constraints import Constraint
 from scantid.quantized._model.priors import Prior, priors_of
 from scantid.quantized._model.sensors import Sensor, link_of
-from scantid.quantized._report import report
+from scantid.quantized._request import Request
 from scantid.quantized._result import Fit
 from scantid.quantized._solve.estimates import Estimates, estimates_of
 from scantid.quantized._solve.guess import pass_for
-from scantid.quantized._solve.problem import EM_STEPS, NEWTON_STEPS, Problem
-
-COV_KINDS = "auto", "fisher", "sandwich"
+from scantid.quantized._solve.problem import Problem
 
 
 def fit(
@@ -98,6 +94,8 @@ def fit(
     --------
     select_model : Choose the delay, the structure and the order too.
     select_taps : Choose the number of taps too.
+    fit_many : Many records in one call.
+    Tracker : A record as it arrives.
     simulate : Readings from known taps.
 
     References
@@ -115,36 +113,9 @@ def fit(
     >>> qz.fit(lags(u, 2), bits, sensor).theta.round(1)
     array([-1. ,  0.5])
     """
-    check_choice(method, "method", ("newton", "em"))
-    check_choice(cov, "cov", COV_KINDS)
-    design, by_em = design_of(regressors, readings), method == "em"
-    needed_by = option('method="em"') if by_em else None
-    stated = link_of(sensor, design, needed_by=needed_by, readings=readings, weights=weights)
-    link, priors = stated.identifiable(), {} if prior is None else priors_of(prior, design)
-    if not isinstance(within, Constraint | None):
-        raise TypeError(f"within must be a Box or a Ball, not {type(within).__name__}.")
-    if (within is not None and not design.is_plain) or (by_em and design.plants):
-        what = needed_by if within is None else "A bound on the taps"
-        raise ValueError(
-            f"{what} is not for {'rational terms' if design.plants else 'complex taps'}."
-        )
-    if within is not None:
-        within._check(design.taps)
-    theta = None if start is None else design.parameters(start, "start")
-    tol = as_number(tol, "tol", positive=True)
-    default = EM_STEPS if by_em else NEWTON_STEPS
-    steps = default if max_iter is None else as_count(max_iter, "max_iter")
+    request = Request(sensor, within, prior, cov, tol, max_iter, method, start)
     with Team(workers, progress) as team, serial_blas():
-        likelihood = pass_for(design, readings, link, weights, team, theta)
-        problem = Problem(likelihood, link, within, priors, theta, tol, steps, by_em)
-        return report(examine(problem), sensor, cov, stated)
-
-
-def design_of(regressors: Any, readings: Any) -> Design:
-    """That of a fit to these readings."""
-    return Design(
-        regressors, as_complex=as_array(readings, "readings", complex_ok=True).dtype.kind == "c"
-    )
+        return request.fit(regressors, readings, weights, team)
 
 
 def unchecked(rows: Floats, bits: Any, sensor: Sensor, weights: Any, prior: Prior) -> Estimates:

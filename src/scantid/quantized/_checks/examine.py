@@ -32,6 +32,7 @@ class Examined(NamedTuple):
     doubt: Floats | None = None  # how far the taps would move under a model that fits as well
     correlation: Floats = np.empty((0, 0))
     course: Floats = np.empty((0, 3))
+    evidence: Evidence | None = None
 
 
 @np.errstate(all="ignore")
@@ -61,7 +62,7 @@ def examine(problem: Problem, models: int = 1) -> Examined:
         tests += [Hysteresis(evidence, latch and latch.width)] if link.levels == 2 else []
         tests.append(Repeats(found))
         pictures["correlation"] = correlation.table()
-    drift = Drift(evidence)
+    drift = Drift(found, evidence.coloured, evidence.spread, problem.likelihood.record.lengths)
     # The order of a matrix's rows takes a pass to judge, so that waits until it matters.
     with only(matters := drift.finding.significant | problem.likelihood.record.is_weighted):
         is_timeless = anywhere(matters) and np.logical_not(found.in_time_order())
@@ -73,7 +74,7 @@ def examine(problem: Problem, models: int = 1) -> Examined:
     if problem.priors or problem.within is not None:
         tests.append(PriorTest(evidence))
     tests += [Signal(found, models), Information(found), Outliers(found, evidence.probed.wild)]
-    return Examined(found, tests, latch and latch.shift, **pictures)
+    return Examined(found, tests, latch and latch.shift, evidence=evidence, **pictures)
 
 
 def _of_plants(solved: Widened) -> list[Diagnostic]:

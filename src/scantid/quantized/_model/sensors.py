@@ -63,6 +63,7 @@ class Sensor(ABC):
     """A sensor gives its link, and takes back the estimates of what that left unknown."""
 
     _reads_bits: ClassVar[bool] = False  # so that one chance says all
+    _is_detached: ClassVar[bool] = False
     _indexes: ClassVar[Mapping[str, Any]] = {}  # pandas' labels of its per-sample fields
 
     def __repr__(self) -> str:
@@ -73,9 +74,20 @@ class Sensor(ABC):
     def _link(self) -> Link:
         """The chance of its readings, and its unknowns."""
 
+    def _detached(self) -> Self:
+        """The sensor with its own copy of any values for each sample."""
+        if self._is_detached:
+            return self
+        values = {name: _own_copy(value) for name, value in vars(self).items()}
+        return with_fields(self, **values | {"_is_detached": True})
+
     def _filled(self, estimates: Mapping[str, Any]) -> Self:
         """The sensor with the unknowns of its link known: its own fields, or its flips'."""
-        values = {name: _own_copy(estimates.get(name, value)) for name, value in vars(self).items()}
+        values = vars(self._detached())
+        values = {
+            name: _own_copy(estimates[name]) if name in estimates else values[name]
+            for name in values
+        }
         if rates := {name: rate for name, rate in estimates.items() if name not in values}:
             values["flips"] = replace(values["flips"] or Asymmetric(), **rates)
         return with_fields(self, **values | {"_indexes": {}})
@@ -242,6 +254,12 @@ class Quantizer(Sensor):
         return self.edges[0] if name == "threshold" else getattr(self, name)
 
 
+def check_sensor(sensor: object) -> None:
+    """Refuse anything else."""
+    if not isinstance(sensor, Sensor):
+        raise TypeError(f"sensor must be a Comparator or a Quantizer, not {type(sensor).__name__}.")
+
+
 def link_of(
     sensor: Sensor, design: Design, *, needed_by: str | None = None, **per_row: Any
 ) -> Link:
@@ -249,8 +267,7 @@ def link_of(
 
     `needed_by` names who needs all of the sensor.
     """
-    if not isinstance(sensor, Sensor):
-        raise TypeError(f"sensor must be a Comparator or a Quantizer, not {type(sensor).__name__}.")
+    check_sensor(sensor)
     others = {name: index_of(value) for name, value in per_row.items()}
     check_aligned(regressors=design.index, **others, **sensor._indexes)
     link, rows = sensor._link(), len(design)

@@ -159,7 +159,7 @@ class LikelihoodPass:
         self, link: kernel.KernelLink, order: Order, v: Floats, batch: int = 0, **options: Any
     ) -> Sums:
         """The matrix is in single precision for as long as that proves good enough."""
-        first, single = self.record.design.usable.start, self._single
+        first, single = int(self.rows.runs[0, 0]), self._single
         shape = Shape(v.shape[-1], order, batch and -(-self.count // batch), "binning" in options)
         flat = self._add(
             link, shape, v[..., None, :], single=single, batch=batch, origin=first, **options
@@ -218,7 +218,9 @@ def nominal(rows: int) -> int:
 @functools.lru_cache(1 << 12)
 def size_class(rows: int, columns: int) -> tuple[int, ...]:
     """All that a record's length decides of its batches and probes. A stack's records share it."""
-    return nominal(rows), *(batch_length(rows, each) for each in (0, columns, columns + 1, columns + 2))
+    return nominal(rows), *(
+        batch_length(rows, each) for each in (0, columns, columns + 1, columns + 2)
+    )
 
 
 def batch_length(rows: int, columns: int) -> int:

@@ -12,7 +12,7 @@ from scantid._engine import Opener, Record, first_row, first_rows, probe, spread
 from scantid._errors import place
 from scantid._kernels.likelihood import LikelihoodKernel
 from scantid._kernels.scores import quantile_ranges
-from scantid._kernels.tiles import Columns
+from scantid._kernels.tiles import Columns, readable
 from scantid._linalg import diagonal
 from scantid._stack import Each, anywhere, for_each, settled, strays
 from scantid._terms.design import Design, Wiring, rail_of
@@ -40,7 +40,8 @@ class SensorRecord:
     """After the design's columns come any per-sample threshold, and the last reading if it matters.
 
     An `exact` record is for single passes at given taps: its columns are not centred, and its sums
-    are all in double precision. A design with plants needs a `guess`.
+    are all in double precision. A design with plants needs a `guess`. `ranges` has the centres
+    and spreads of an earlier record, if this one must keep to them.
 
     A stack has `members`. The other arguments are then those of the first, which is the longest.
     """
@@ -57,20 +58,26 @@ class SensorRecord:
         exact: bool = False,
         guess: PoleGuess | None = None,
         members: Sequence[Member] = (),
+        ranges: Floats | None = None,
     ) -> None:
         self.design, self._levels, self.guess = design, link.levels, guess
         self.readings, self.weights = checked_rows(design, readings, weights)
         self.is_weighted, self.members = weights is not None, members
         self._thresholds = extra = [] if link.thresholds is None else [link.thresholds]
-        counts, first = design.wiring.counts, Member(design.signals, self.readings, self.weights)
+        counts, first = (
+            design.wiring.counts,
+            members[0] if members else Member(design.signals, self.readings, self.weights),
+        )
         self._first, self.signals = first, self._signals_of(first)
         self.lengths = (
             np.array([len(each.readings) for each in members]) if members else len(design)
         )
         self.centres, self.spreads = np.zeros((2, design.inputs + len(extra)))
         if not exact:  # of each of the `signals`' columns
-            ranges = quantile_ranges(self._sampled(63 if len(design) < LONG else 255), 0.25)
-            self.centres, self.spreads = ranges[..., 0, :], ranges[..., 1, :] / 1.35
+            if ranges is None:
+                ranges = quantile_ranges(self._sampled(63 if len(design) < LONG else 255), 0.25)
+                ranges[..., 1, :] /= 1.35
+            self.centres, self.spreads = ranges[..., 0, :].copy(), ranges[..., 1, :].copy()
         centres, spreads = self.centres.T, self.spreads.T
         for part in design.parts if design.is_complex else ():  # the rails exchange the columns
             real, imaginary = np.split((centres**2 + spreads**2)[part.inputs], 2)
@@ -106,6 +113,10 @@ class SensorRecord:
             arrays = [*member.signals, *self._thresholds, *[member.readings] * (1 + link.has_band)]
             return arrays + [each for each in (member.weights, link.flips) if each is not None]
 
+        if members and not all(
+            isinstance(each, np.ndarray) and readable(each.real) for each in arrays_of(members[0])
+        ):
+            strays()  # for the sensor's own arrays
         opener: Opener[Rails] = partial(_open, wiring, centres, present)
         if members:
             opener = partial(

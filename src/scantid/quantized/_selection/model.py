@@ -15,10 +15,10 @@ from scantid._terms.lags import lags
 from scantid._terms.lattice import MOST_POLES
 from scantid._terms.term import Term, numbered, vectors
 from scantid._terms.trend import Trend
-from scantid.quantized._fit import COV_KINDS
 from scantid.quantized._model.sensors import Sensor, link_of
 from scantid.quantized._passes.record import checked_rows
 from scantid.quantized._report import report
+from scantid.quantized._request import COV_KINDS
 from scantid.quantized._result import Fit
 from scantid.quantized._selection.chooser import Chooser
 from scantid.quantized._selection.contest import Contest

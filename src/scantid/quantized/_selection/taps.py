@@ -11,11 +11,12 @@ from scantid._errors import option, warn
 from scantid._terms.design import Design
 from scantid._terms.lags import lags
 from scantid._terms.term import Term
-from scantid.quantized._fit import COV_KINDS, fit
+from scantid.quantized._fit import fit
 from scantid.quantized._model.links import Link
 from scantid.quantized._model.sensors import Sensor, link_of
 from scantid.quantized._passes.likelihood import LikelihoodPass
 from scantid.quantized._passes.record import SensorRecord
+from scantid.quantized._request import COV_KINDS
 from scantid.quantized._result import Fit
 from scantid.quantized._selection.lengths import LengthSearch
 

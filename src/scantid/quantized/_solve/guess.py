@@ -1,5 +1,6 @@
 """From a design to its likelihood pass, with a guess at the poles of any plants."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from scantid.quantized._model.links import Link
 from scantid.quantized._model.plants import PoleGuess
 from scantid.quantized._passes.likelihood import LikelihoodPass
 from scantid.quantized._passes.pilot import Pilot, pilots
-from scantid.quantized._passes.record import SensorRecord, checked_rows
+from scantid.quantized._passes.record import Member, SensorRecord, checked_rows
 from scantid.quantized._solve.poles import rough_trial, trials
 from scantid.quantized._solve.regression import Regression, Trial
 from scantid.quantized._solve.straighten import straightened
@@ -25,7 +26,13 @@ CLEAR = 200.0  # a gain that leaves no doubt of the time scale
 
 
 def pass_for(
-    design: Design, readings: Any, link: Link, weights: Any, team: Team, start: Floats | None = None
+    design: Design,
+    readings: Any,
+    link: Link,
+    weights: Any,
+    team: Team,
+    start: Floats | None = None,
+    members: Sequence[Member] = (),
 ) -> LikelihoodPass:
     """That of a whole record. The angles of a user's `start` join the guess."""
     guess = None
@@ -33,7 +40,9 @@ def pass_for(
         with np.errstate(all="ignore"):  # the pass names what is too large
             guess = guess_for(design, *checked_rows(design, readings, weights), link, team)
         guess.angles.extend([] if start is None else [start[design.taps :]])
-    return LikelihoodPass(SensorRecord(design, readings, link, weights, guess=guess), team)
+    return LikelihoodPass(
+        SensorRecord(design, readings, link, weights, guess=guess, members=members), team
+    )
 
 
 def guess_for(design: Design, readings: Any, weights: Any, link: Link, team: Team) -> PoleGuess:

@@ -1,0 +1,121 @@
+"""Records of one form and size, fitted together."""
+
+from collections import defaultdict
+from collections.abc import Hashable
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from scantid._arrays import Integers
+from scantid._checks import Check
+from scantid._engine import Team
+from scantid._stack import stacked
+from scantid._terms.design import Design
+from scantid.quantized._checks.examine import examine
+from scantid.quantized._many.records import Records
+from scantid.quantized._model.priors import Ridge
+from scantid.quantized._passes.likelihood import size_class
+from scantid.quantized._passes.record import LONG
+from scantid.quantized._report import Draft
+from scantid.quantized._request import Request, design_of
+
+FEWEST_RECORDS, FEWEST_ROWS = 3, 16
+# Of one stack. Its work is in nanoseconds, which Ctrl-C may have to wait for.
+MOST_BYTES, LEAST_WORK, MOST_WORK = 32e6, 15e6, 120e6
+
+
+class Plan(NamedTuple):
+    """The records of each stack, longest first; those to fit alone; and a design of each form."""
+
+    stacks: list[Integers]
+    alone: list[int]
+    designs: dict[int, Design]
+
+
+class Solved(NamedTuple):
+    """A stack's `draft`: the `records` that it kept, their `lanes`, and the checks of any that fail."""
+
+    draft: Draft
+    records: Integers
+    lanes: Integers
+    failures: dict[int, list[Check]]
+
+
+def plan_for(request: Request, records: Records) -> Plan:
+    """It depends on the records alone, so results are the same for any number of workers."""
+    plan, forms = Plan([], [], {}), dict[Hashable, tuple[Design, bool]]()
+    groups, lengths = defaultdict[Hashable, list[int]](list), np.zeros(len(records), int)
+    link = request.sensor._link()
+    varies = link.thresholds is not None or link.flips is not None
+    for k in range(len(records)):
+        try:
+            form, signals, _ = records.unpacked(k)
+            form = form, np.iscomplexobj(records.readings[k]), records.weights[k] is None
+            if form not in forms:
+                plan.designs[k] = design_of(*records[k][:2])
+        except (ValueError, TypeError):
+            plan.alone.append(k)
+            continue
+        if form not in forms:
+            forms[form] = plan.designs[k], _stacks(request, plan.designs[k])
+        (design, stacks), lengths[k] = forms[form], (length := len(signals[0]))
+        if stacks and (rows := length - design.usable.start - design.lead) >= FEWEST_ROWS:
+            groups[form, size_class(rows, design.size), length < LONG, varies and length].append(k)
+        else:
+            plan.alone.append(k)
+    for (form, *_), listed in groups.items():  # type: ignore[misc]
+        group = np.array(listed)[np.argsort(-lengths[listed], kind="stable")]
+        for stack in np.array_split(group, _pieces(len(group), lengths[group[0]], forms[form][0])):
+            if len(stack) < FEWEST_RECORDS:
+                plan.alone.extend(stack.tolist())
+            else:
+                plan.stacks.append(stack)
+    return plan
+
+
+def _stacks(request: Request, design: Design) -> bool:
+    """Whether records of this design can be stacked."""
+    plain = all(
+        isinstance(each, Ridge) and each.scale for each in request.priors_for(design).values()
+    )
+    return plain and design.chart is None and request.within is None
+
+
+def _pieces(count: int, rows: int, design: Design) -> int:
+    """The stacks for so many records: a power of 2 if they are few, to share out evenly."""
+    p, probes = design.size, design.size + 40
+    work = count * (rows * design.rails * (50 + p * (p + 20) / 30) + 3e4)
+    memory = count * (
+        40 * probes**2 + 1000 * p + 40 * min(rows, 4096) * min(design.inputs, 8) ** design.has_lags
+    )
+    least = int(max(work / MOST_WORK, memory / MOST_BYTES, min(work / LEAST_WORK, 4) / 2))
+    return min(1 << least.bit_length() if least < 8 else -(-least // 8) * 8, count)
+
+
+def solve(request: Request, records: Records, stack: Integers) -> Solved | None:
+    """Those records of a stack that stay on the plain path, if any do."""
+    indexes = {name: each for name, each in request.sensor._indexes.items() if each is not None}
+    members, listed = [], []
+    for k in stack.tolist():
+        with suppress(ValueError, TypeError):
+            if member := records.member(k, **indexes):
+                members.append(member)
+                listed.append(k)
+    if len(members) < FEWEST_RECORDS:
+        return None
+    # A refusal of them all is met again, and named, as each is fitted alone.
+    with stacked(len(members)) as lanes, suppress(ValueError):
+        regressors, readings, weights = records[listed[0]]
+        problem, _ = request.problem(
+            design_of(regressors, readings), readings, weights, Team(1), members
+        )
+        draft, fails = Draft.of(examine(problem), request.cov), np.zeros(len(members), bool)
+        for each in draft.diagnostics:
+            fails |= each.finding.fails
+        (kept,) = lanes.kept.nonzero()
+        failures = {lane: draft.of_lane(lane).checks() for lane in kept[fails[kept]].tolist()}
+        for each in draft.diagnostics:
+            each.shed()
+        return Solved(draft, np.array(listed)[kept], kept, failures)
+    return None
