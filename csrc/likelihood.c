@@ -94,21 +94,42 @@ INLINE void add_rows(st_link link, st_rows rows, const prepared *tile, ptrdiff_t
         sums->score[i] += total(score[i]);
 }
 
-void KERNEL(link)(const st_link *link, st_order order, const st_rows *rows, ptrdiff_t n,
-                  st_link_sums *sums)
+static void apply(const prepared *tile, const st_link *link, st_order order, const st_rows *rows,
+                  ptrdiff_t n, st_link_sums *sums)
 {
-    prepared tile;
-    prepare(&tile, link, order, rows, n);
 #define CASE(its_kind, its_logistic, its_own)                                                  \
     if (link->kind == its_kind && link->logistic == its_logistic && link->with_own == its_own) \
         UNROLLED for (st_order each = ST_VALUE; each <= ST_FISHER; each++)                     \
             UNROLLED for (int far = its_kind != ST_BITS; far < 2; far++)                       \
-                if (order == each && (its_kind != ST_BITS || far == tile.noise[0].far))        \
-                    add_rows(*link, *rows, &tile, n, sums, its_kind, its_logistic, each,       \
+                if (order == each && (its_kind != ST_BITS || far == tile->noise[0].far))       \
+                    add_rows(*link, *rows, tile, n, sums, its_kind, its_logistic, each,        \
                              1 + 2 * its_own, far);
     CASE(ST_BITS, 0, 0) CASE(ST_BITS, 0, 1) CASE(ST_BITS, 1, 0) CASE(ST_BITS, 1, 1)
     CASE(ST_BELL_FLIPS, 0, 0) CASE(ST_BELL_FLIPS, 1, 0)
     CASE(ST_TABLE_FLIPS, 0, 0) CASE(ST_TABLE_FLIPS, 1, 0)
     CASE(ST_CODES, 0, 0) CASE(ST_CODES, 0, 1)
     CASE(ST_SQUARES, 0, 0)
+}
+
+void KERNEL(link)(const st_link *link, st_order order, const st_rows *rows, ptrdiff_t n,
+                  st_link_sums *sums)
+{
+    prepared tile;
+    prepare(&tile, link, order, rows, n);
+    apply(&tile, link, order, rows, n, sums);
+}
+
+void KERNEL(link_values)(st_link link, const st_rows *rows, ptrdiff_t n, const double *owns,
+                         ptrdiff_t apart, ptrdiff_t count, double *values, ptrdiff_t pitch)
+{
+    prepared tile;
+    for (ptrdiff_t k = 0; k < count; k++, owns += apart) {
+        st_link_sums sums = {0};
+        int is_new = !k || (link.kind == ST_CODES && owns[1] != link.own[1]);
+        link.own[0] = owns[0], link.own[1] = owns[1];
+        if (is_new)
+            prepare(&tile, &link, ST_VALUE, rows, n);
+        apply(&tile, &link, ST_VALUE, rows, n, &sums);
+        values[k * pitch] += sums.value;
+    }
 }

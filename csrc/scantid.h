@@ -216,6 +216,10 @@ enum { ST_STATISTICS = 2 }; /* of each branch, in the table of `st_windows` */
     X(void, ring_viterbi,                                                                        \
       (float *scores, const float *costs, ptrdiff_t reach, ptrdiff_t states, ptrdiff_t steps,    \
        float *spare))                                                                            \
+    /* The value for `count` pairs of own parameters, which share the work on the index. */      \
+    X(void, link_values,                                                                         \
+      (st_link link, const st_rows *rows, ptrdiff_t n, const double *owns, ptrdiff_t apart,      \
+       ptrdiff_t count, double *values, ptrdiff_t pitch))                                        \
     X(void, link,                                                                                \
       (const st_link *link, st_order order, const st_rows *rows, ptrdiff_t n,                    \
        st_link_sums *sums))

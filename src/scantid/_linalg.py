@@ -18,6 +18,8 @@ from scantid._stack import anywhere, live, only, where
 
 # Sums of products are good to about 1e-15, so smaller pivots and eigenvalues are rounding.
 LEAST_PIVOT, LEAST_EIGENVALUE = 1e-14, 1e-13
+LAPACK_PAYS = 24  # rows, from which its speed makes up for its overhead
+LIFT = 1e-9  # of a diagonal, so that columns may repeat
 
 
 @functools.cache
@@ -35,12 +37,13 @@ class Cholesky:
     def __init__(self, matrix: Floats) -> None:
         self.matrix = matrix
         self.root: Floats
-        if matrix.ndim > 2:
+        if matrix.ndim > 2 or len(matrix) < LAPACK_PAYS:
             self.root, self.pivot = cholesky(matrix)
         else:
             self.root, failure = _lapack().dpotrf(matrix)
-            pairs = zip(self.root.diagonal().tolist(), matrix.diagonal().tolist(), strict=True)
-            self.pivot = np.float64(0 if failure else min([a * a / entry for a, entry in pairs]))
+            self.pivot = (
+                np.float64(0) if failure else (self.root.diagonal() ** 2 / matrix.diagonal()).min()
+            )
         self.definite = self.pivot > LEAST_PIVOT
 
     def solve(self, right: Floats) -> Floats:
@@ -89,15 +92,24 @@ def with_diagonal(matrix: Floats, entries: Floats) -> Floats:
 def times(matrix: Floats, vectors: Floats) -> Floats:
     """The matrix times a vector, or times each of several."""
     if matrix.ndim == 2:
-        return vectors @ matrix.T
+        return vectors.dot(matrix.T)
     if vectors.ndim == 3:
         return (vectors.swapaxes(0, 1) @ matrix.mT).swapaxes(0, 1)
-    return (matrix @ vectors[..., None])[..., 0]
+    if len(lanes := np.flatnonzero(live())) > len(matrix) / 4:
+        return (matrix @ vectors[..., None])[..., 0]
+    product = np.zeros(matrix.shape[:-1])
+    product[lanes] = (matrix[lanes] @ vectors[lanes, :, None])[..., 0]
+    return product
+
+
+def inner(left: Floats, right: Floats) -> Any:
+    """The dot product of two vectors."""
+    return left.dot(right) if right.ndim == 1 else np.vecdot(left, right)
 
 
 def quadratic(matrix: Floats, vector: Floats) -> Any:
     """``vector @ matrix @ vector``."""
-    return np.vecdot(times(matrix, vector), vector)
+    return inner(times(matrix, vector), vector)
 
 
 def outer(left: Floats, right: Floats) -> Floats:
@@ -142,9 +154,9 @@ def definite(matrix: Floats) -> Cholesky:
     return mended(Cholesky(matrix))
 
 
-def factor(matrix: Floats) -> Cholesky:
+def factor(matrix: Floats, lift: float = LIFT) -> Cholesky:
     """That of a Gram matrix whose columns may repeat one another, or be empty."""
-    return definite(with_diagonal(matrix, diagonal(matrix) * (1 + 1e-9) + 1e-200))
+    return definite(with_diagonal(matrix, diagonal(matrix) * (1 + lift) + 1e-200))
 
 
 def root_of(cov: Array) -> Array:

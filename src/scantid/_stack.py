@@ -140,6 +140,10 @@ def _merged(mask: Array, ours: Any, theirs: Any) -> Any:
     axes = max(getattr(ours, "ndim", 0), getattr(theirs, "ndim", 0))
     if not axes and ours == theirs:
         return ours
+    if axes > 1 and np.shape(ours) == np.shape(theirs):  # rows are copied faster than entries
+        merged, (lanes,) = theirs.copy(), mask.nonzero()
+        merged[lanes] = ours[lanes]
+        return merged
     return np.where(mask.reshape(-1, *[1] * (axes - 1)), ours, theirs)
 
 
@@ -187,6 +191,11 @@ def smaller(a: Each, b: Each) -> Each:
     return np.minimum(a, b) if type(a) is np.ndarray or type(b) is np.ndarray else min(a, b)
 
 
+def highest(values: Each) -> Any:
+    """The largest over all lanes."""
+    return values.max() if type(values) is np.ndarray else values
+
+
 def spread_over(values: Each, axes: int = 1) -> Each:
     """A number for each record, shaped to multiply each one's vector or, with 2 `axes`, matrix."""
     return values[(..., *[None] * axes)] if type(values) is np.ndarray else values
@@ -195,6 +204,12 @@ def spread_over(values: Each, axes: int = 1) -> Each:
 def for_lanes(values: Array) -> Array:
     """A number for each of several points, shaped to go with any number for each record."""
     return values if _STACK.get() is None else values[:, None]
+
+
+def own_lanes() -> tuple[Array, ...]:
+    """What goes before each record's own row of indices, to take its entries from an array."""
+    stack = _STACK.get()
+    return () if stack is None else (np.arange(len(stack.kept))[:, None],)
 
 
 def picked(values: Array, which: Each) -> Each:

@@ -123,6 +123,8 @@ cdef extern from "scantid.h" nogil:
         void ring_viterbi(float *, const float *, Py_ssize_t, Py_ssize_t, Py_ssize_t, float *) noexcept nogil
         int censor(double *, double, Py_ssize_t) noexcept nogil
         void clip(double *, column, double, double, Py_ssize_t) noexcept nogil
+        void link_values(st_link, const st_rows *, Py_ssize_t, const double *, Py_ssize_t, Py_ssize_t, double *,
+                         Py_ssize_t) noexcept nogil
         void link(const st_link *, st_order, const st_rows *, Py_ssize_t, st_link_sums *) noexcept nogil
 
     const st_kernels *st_supported(int rank)

@@ -18,6 +18,8 @@ cdef struct Observed:
     Py_ssize_t unused
     bint single  # the Gram matrix may be in single precision
     Extras extras
+    # With ST_VALUE, so many more points follow the first, each with its own sums.
+    Py_ssize_t more_points, point_pitch, sum_pitch
 
 # `count` runs of rows, each a start and a stop. A positive `batch` is the number of rows, counted
 # from `batch_origin`, that share a row of the batch scores.

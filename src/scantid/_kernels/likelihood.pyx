@@ -7,7 +7,7 @@ score, and then the information in the offset (d + 1 each).
 """
 
 from libc.stdlib cimport calloc, free
-from libc.string cimport memcpy, memset
+from libc.string cimport memcmp, memcpy, memset
 
 from scantid._kernels.isa cimport *
 from scantid._kernels.stacks cimport Lanes, Stacked, at
@@ -87,6 +87,19 @@ cdef void add_bins(Bins bins, const st_rows *rows, Py_ssize_t n) noexcept nogil:
             sums[3] += weight * rows.flips[k]
 
 
+cdef void add_values(const Observed *record, const Tile *tile, st_link link, const st_rows *rows, Py_ssize_t n,
+                     const double *points, double *sums) noexcept nogil:
+    """Those at each point, on a tile that is loaded once. Neighbours may share their index too."""
+    cdef Py_ssize_t k = 0, alike, p = record.matrix.n_columns, pitch = record.point_pitch
+    while k <= record.more_points:
+        alike = 1
+        while k + alike <= record.more_points and not memcmp(points, points + alike * pitch, (p + 1) * sizeof(double)):
+            alike += 1
+        kernels().combine(<double *>rows.index, tile.columns, points, p, points[p], n)
+        kernels().link_values(link, rows, n, points + p + 1, pitch, alike, sums + k * record.sum_pitch, record.sum_pitch)
+        k, points = k + alike, points + alike * pitch
+
+
 cdef int add_likelihood(const Observed *record, Spans spans, Bins bins, st_link link, st_order order,
                         const double *parameters, double *sums) noexcept nogil:
     """Add the rows of `spans` to `sums`. Returns -1 if memory ran out."""
@@ -141,6 +154,9 @@ cdef int add_likelihood(const Observed *record, Spans spans, Bins bins, st_link 
                                  <st_census *>(sums + 1))
             binned = bins.sums and first // ST_TILE % bins.every == 0
             start, first, n = first, first + n, padded(n)
+            if record.more_points:
+                add_values(record, &tile, link, &rows, n, parameters, sums)
+                continue
             run.combine(index, tile.columns, parameters, used, parameters[p], n)
             if binned:
                 add_bins(bins, &rows, n)
@@ -291,7 +307,8 @@ cdef class LikelihoodKernel:
         """Add the rows in `bounds` at each parameter vector in `points` to its row of `sums`.
 
         With batches, counted from row `origin`, the caller adds up the score from theirs. `binning`
-        is (every, low, width), and the bins then take the end of the first row.
+        is (every, low, width), and the bins then take the end of the first row. Only that row is sure
+        to get the census.
         """
         cdef Lanes lanes = self.lanes_of(points, 2)
         cdef Stacked point = lanes.read(points, 2), out = lanes.view(sums, 2), limit, low, width
@@ -330,7 +347,9 @@ cdef class LikelihoodKernel:
                 if binned:
                     bins.sums = at(out, lane, 0) + out.columns - 4 * BINS
                     bins.low, bins.width = at(low, lane, 0)[0], at(width, lane, 0)[0]
-                for k in range(point.rows):
+                if order == ST_VALUE and not (matrix.made.count or binned or batch):
+                    record.more_points, record.point_pitch, record.sum_pitch = point.rows - 1, point.pitch, out.pitch
+                for k in range(point.rows - record.more_points):
                     matrix.made.factors = at(point, lane, k) + self.columns.matrix.n_columns
                     status |= add_likelihood(&record, Spans(&bounds[0, 0], count, batch, origin), bins,
                                              link.link, order, at(point, lane, k), at(out, lane, k))

@@ -19,6 +19,7 @@ def add_probes(
     lags: range,
     factors: tuple[Each, Each],
     batch: int,
+    single: bool,
     sums: Floats,
     traces: Floats,
     outputs: Floats,

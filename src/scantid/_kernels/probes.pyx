@@ -150,7 +150,7 @@ cdef bint fits(const Run *run, Py_ssize_t inputs, Py_ssize_t least) noexcept nog
 
 def add_probes(LikelihoodKernel kernel not None, const long long[:, ::1] runs, KernelLink link not None,
                st_order order, points, spoken, Maker maker, chosen, sizes, responses, lengths, bands, lags,
-               factors, Py_ssize_t batch, sums, traces, outputs):
+               factors, Py_ssize_t batch, bint single, sums, traces, outputs):
     """Add the rows of `runs` at each record's point, which has a 0 for each further column.
 
     The output is the first columns times the `spoken` factors. Each of the `chosen` inputs has a size,
@@ -209,7 +209,7 @@ def add_probes(LikelihoodKernel kernel not None, const long long[:, ::1] runs, K
                 continue
             sound = fits(&run, longest.n_inputs, least)
             record, matrix = kernel.records[lane], kernel.records[lane].matrix[0]
-            record.matrix, record.extras = &matrix, extras
+            record.matrix, record.extras, record.single = &matrix, extras, single
             matrix.made, matrix.n_columns = longest.made, longest.n_columns
             matrix.made.factors, matrix.made.with_slopes = at(point, lane, 0) + kernel.columns.matrix.n_columns, True
             run.pace, run.unit, run.wild, done = at(pace, lane, 0)[0], at(unit, lane, 0)[0], 0, 0

@@ -5,7 +5,19 @@ from typing import NamedTuple
 import numpy as np
 
 from scantid._arrays import Array, Floats
-from scantid._stack import Each, anywhere, larger, live, only, picked, smaller, spread_over, where
+from scantid._stack import (
+    Each,
+    anywhere,
+    highest,
+    larger,
+    live,
+    only,
+    own_lanes,
+    picked,
+    smaller,
+    spread_over,
+    where,
+)
 from scantid.quantized._checks.evidence import Evidence
 from scantid.quantized._checks.significance import Finding
 from scantid.quantized._passes.scores import chi_square_chance
@@ -64,8 +76,8 @@ class Correlation:
             smaller(self.ahead.lag, 0) - SHOWN_AHEAD,
             larger(self.past.lag, 2 * taps) + SHOWN_PAST,
         )
-        first = max(int(np.min(firsts)), self._lags.start)
-        lags = np.arange(first, min(np.max(stops), self._lags.stop))
+        first = max(-highest(-firsts), self._lags.start)
+        lags = np.arange(first, min(highest(stops), self._lags.stop))
         table = np.full((*lanes, 1 + design.inputs, len(lags)), np.nan)
         delays = {part.term.delay for part in design.parts if part.term.has_lags}
         is_own = (lags >= spread_over(firsts)) & (lags < spread_over(stops))
@@ -73,7 +85,7 @@ class Correlation:
         shown = self._deviates[..., first - self._lags.start :][..., : len(lags)].copy()
         for k, form in enumerate(probed.layout.forms):  # with feedback, earlier lags hold readings
             shown[..., k, : -first * form.feedback if form.has_lags else None] = np.nan
-        table[(*(np.arange(each)[:, None] for each in lanes), 1 + probed.chosen)] = shown
+        table[(*own_lanes(), 1 + probed.chosen)] = shown
         return table
 
     def _peak(self, heights: Floats, among: Array) -> Peak:

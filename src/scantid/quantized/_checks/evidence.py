@@ -5,6 +5,7 @@ import functools
 import numpy as np
 
 from scantid._arrays import Floats, Integers, frozen
+from scantid._linalg import LIFT
 from scantid._stack import Each, smaller, strays
 from scantid.quantized._checks.significance import MATERIAL, Finding, freedom_of, sized, whitened
 from scantid.quantized._model.layout import Kernel
@@ -14,6 +15,7 @@ from scantid.quantized._solve.maximum import Maximum
 
 # The first rows show a material flaw in a typical record at about 6 standard errors.
 FIRST_ROWS, MORE_ROWS = 22_000, 132_000
+SINGLE_LIFT = 2e-5  # of the diagonal, which outweighs the rounding of single precision
 OF_INPUTS = "peak", "tail", "lead", "curve"
 SUSPECT = 0.01  # the chance below which a material finding calls for more rows
 COLOUR, PERSISTS = 2.5, 3.5  # standard errors of the residuals' correlation: a hint, and a fact
@@ -41,7 +43,12 @@ class Evidence:
         self.found, self.link, self.design = found, coordinates.link, likelihood.record.design
         self.point, sums = coordinates.natural(found.final.z), found.final.sums
         self.rows, self.duty = rows, duty
-        self.probed = probed = probe_pass(likelihood, self.link, self.point, sums, rows, peak, duty)
+        assert sums.matrix is not None
+        own = sums.matrix[..., Kernel.INDEX, Kernel.INDEX]
+        self._single = self.design.chart is None and likelihood.suits_floats(own)
+        self.probed = probed = probe_pass(
+            likelihood, self.link, self.point, sums, rows, peak, duty, self._single
+        )
         self.spread = np.hypot(probed.deviation, self.link.deviation)
         self.coloured = (abs(probed.persistence) > COLOUR) | found.is_coloured
         information = probed.matrix.T[Kernel.INTERCEPT, Kernel.INTERCEPT]
@@ -84,7 +91,9 @@ class Evidence:
         directions.reshape(*lanes, -1)[..., _ones(p, kernel, own, count)] = 1
         directions[..., :columns, :own] = jacobian[..., Kernel.COLUMNS, :]
         directions[..., Kernel.LINK, :own] = jacobian[..., Kernel.LINK, :]
-        model, scores = whitened(probed.matrix, probed.scores, directions)
+        model, scores = whitened(
+            probed.matrix, probed.scores, directions, SINGLE_LIFT if self._single else LIFT
+        )
         freedom, groups = freedom_of(probed.batches, self.coloured), probed.layout.groups.values()
         further = model.root[..., -count:, -count:], scores[..., -count:]
         outcomes, deviates = group_tests(*further, probed.batches, groups, freedom)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scantid._arrays import Floats
-from scantid._linalg import Cholesky, along, congruent, factor
+from scantid._linalg import LIFT, Cholesky, along, congruent, factor
 from scantid._stack import Each, larger, where
 
 LEVEL = 1e-4  # of each test, so that a sound fit fails any in under 0.2% of records
@@ -56,11 +56,13 @@ def freedom_of(batches: Each, coloured: Each) -> Each:
     return larger(batches - 1, 1) * where(coloured, 1, 3)
 
 
-def whitened(matrix: Floats, scores: Floats, directions: Floats) -> tuple[Cholesky, Floats]:
+def whitened(
+    matrix: Floats, scores: Floats, directions: Floats, lift: float = LIFT
+) -> tuple[Cholesky, Floats]:
     """The information along `directions`, and each batch's score along each, given those before.
 
     The first are the fit's own unknowns. Their scores need not be 0, as on a subsample or under a
     prior: that is Neyman's C(alpha) test.
     """
-    model = factor(congruent(matrix, directions))
+    model = factor(congruent(matrix, directions), lift)
     return model, model.whiten(along(scores, directions))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scantid._errors import option
-from scantid._linalg import along, congruent, definite, factor
+from scantid._linalg import along, congruent, definite, factor, inner
 from scantid._stack import Each, anywhere, larger, only, smaller, strays, where
 from scantid.quantized._checks.significance import freedom_of, whitened
 from scantid.quantized._model.coordinates import Coordinates
@@ -104,11 +104,11 @@ def _pulls(found: Maximum, names: list[str]) -> Each:
         directions[..., PLACES[name], k] = 1
     scores = whitened(sums.matrix, sums.batches.scores, directions)[1][..., -len(names) :]
     totals, count = scores.sum(-2), sums.batches.count
-    pulls = np.vecdot(totals, totals) > PULLS**2
+    pulls = inner(totals, totals) > PULLS**2
     if not (anywhere(pulls) and anywhere(coloured := pulls & found.is_coloured)):
         return pulls
     deviates = group_tests(None, scores, count, [slice(None)], freedom_of(count, False))[1]
-    return where(coloured, np.vecdot(deviates, deviates) > PULLS**2, pulls)
+    return where(coloured, inner(deviates, deviates) > PULLS**2, pulls)
 
 
 def _lifts(found: Maximum, names: list[str]) -> Each:

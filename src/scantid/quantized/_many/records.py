@@ -7,9 +7,10 @@ import numpy as np
 
 from scantid._arrays import Array, as_array, as_vector
 from scantid._containers import check_aligned, index_of, named_columns
-from scantid._engine import native
+from scantid._engine import native, readable
 from scantid._terms.design import Design
 from scantid._terms.matrix import as_term
+from scantid._terms.term import Term
 from scantid._terms.trend import Trend
 from scantid.quantized._passes.record import Member
 
@@ -50,7 +51,7 @@ class Records:
                     f"There are {name} for {len(given):,} records, but readings for {count:,}. A "
                     "list has an entry for each record; what all share is an array or a term."
                 )
-        self._last: tuple[Any, Unpacked] | None = None
+        self._unpacked: dict[int, Unpacked] = {}
 
     def __len__(self) -> int:
         return len(self.readings)
@@ -59,35 +60,33 @@ class Records:
         return self.regressors[k], self.readings[k], self.weights[k]
 
     def unpacked(self, k: int) -> Unpacked:
-        """The regressors of a record."""
-        given, last = self.regressors[k], self._last
-        if last is None or last[0] is not given:
-            self._last = last = given, _unpacked(given)
-        return last[1]
+        """The regressors of a record. They are kept, unless they had to be converted."""
+        if (found := self._unpacked.get(k := 0 if self.is_shared else k)) is None:
+            found = _unpacked(given := self.regressors[k])
+            if self.is_shared or isinstance(given, Term) or type(given) is np.ndarray:
+                self._unpacked[k] = found
+        return found
 
-    def member(self, k: int, **indexes: Any) -> Member | None:
-        """A record as a stack takes it, if it is in memory and has a reading for each row."""
+    def member(self, k: int, indexes: dict[str, Any]) -> Member | None:
+        """A record as a stack takes it, if it is in memory and has a reading for each row.
+
+        Any pandas labels of its rows must match the sensor's `indexes`.
+        """
         (_, signals, index), readings, weights = self.unpacked(k), self.readings[k], self.weights[k]
-        if (
-            type(readings) is not np.ndarray
-            or readings.ndim != 1
-            or weights is not None
-            or indexes
-            or index is not None
-        ):
-            check_aligned(
-                regressors=index, readings=index_of(readings), weights=index_of(weights), **indexes
-            )
+        is_plain = type(readings) is np.ndarray and readings.ndim == 1 and readable(readings)
+        if not is_plain or weights is not None or index is not None:
+            others = {"readings": index_of(readings), "weights": index_of(weights)}
+            check_aligned(regressors=index, **others, **indexes)
             readings = as_vector(readings, "readings", complex_ok=True)
             weights = None if weights is None else as_vector(weights, "weights")
         arrays = [*signals, readings] if weights is None else [*signals, readings, weights]
-        for each in arrays:
+        for place, each in enumerate(arrays):
             if not isinstance(each, np.ndarray) or len(each) != len(readings):
                 return None
-        if readings.dtype.kind not in "biufc":
-            return None
+            if not readable(each):
+                arrays[place] = native(as_array(each, "regressors", complex_ok=True))
         return Member(
-            [*map(native, signals)], native(readings), None if weights is None else native(weights)
+            arrays[: len(signals)], arrays[len(signals)], None if weights is None else arrays[-1]
         )
 
 
@@ -139,16 +138,24 @@ def _as_terms(regressors: Any) -> Any:
 
 
 def _unpacked(regressors: Any) -> Unpacked:
-    if type(regressors) is np.ndarray and regressors.ndim == 2:
+    if type(regressors) is np.ndarray and regressors.ndim == 2 and readable(regressors):
         return Unpacked((regressors.shape[1], regressors.dtype), [regressors])
-    terms = _as_terms(regressors)
-    form, signals, index = list[Hashable](), list[Array](), None
-    for name, term in terms.items() if isinstance(terms, Mapping) else [(None, terms)]:
-        if isinstance(term, Trend):
-            form.append((name, term.pieces))
-            continue
-        form.append((name, term.kind, term.taps, term.poles, term.delay, term.guard))
-        form += [term.initial, term.feedback, term.names]
-        form += [(each.shape[1:], each.dtype.kind == "c") for each in term.signals]
-        signals, index = [*signals, *term.signals], term.index if index is None else index
-    return Unpacked(tuple(form), signals, index)
+    if isinstance(regressors, Term) or not isinstance(regressors, Mapping | Trend):
+        term = as_term(regressors)
+        shapes = [(each.shape[1:], each.dtype.kind) for each in term.signals]
+        layout = (
+            term.kind,
+            term.taps,
+            term.poles,
+            term.delay,
+            term.guard,
+            term.initial,
+            term.feedback,
+        )
+        return Unpacked((layout, term.names, *shapes), [*term.signals], term.index)
+    design = Design(regressors)
+    forms = [
+        (name, each.pieces if isinstance(each, Trend) else _unpacked(each).form)
+        for name, each in design.terms.items()
+    ]
+    return Unpacked(tuple(forms), design.signals, design.index)

@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Hashable
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from scantid._arrays import Integers
+from scantid._arrays import Integers, as_array
 from scantid._checks import Check
 from scantid._engine import Team
 from scantid._stack import stacked
@@ -44,34 +44,46 @@ class Solved(NamedTuple):
 
 def plan_for(request: Request, records: Records) -> Plan:
     """It depends on the records alone, so results are the same for any number of workers."""
-    plan, forms = Plan([], [], {}), dict[Hashable, tuple[Design, bool]]()
-    groups, lengths = defaultdict[Hashable, list[int]](list), np.zeros(len(records), int)
-    link = request.sensor._link()
-    varies = link.thresholds is not None or link.flips is not None
-    for k in range(len(records)):
+    plan, alike = Plan([], [], {}), defaultdict[tuple[Hashable, int], list[int]](list)
+    for k, (readings, weights) in enumerate(zip(records.readings, records.weights, strict=True)):
         try:
             form, signals, _ = records.unpacked(k)
-            form = form, np.iscomplexobj(records.readings[k]), records.weights[k] is None
-            if form not in forms:
-                plan.designs[k] = design_of(*records[k][:2])
+            alike[(form, is_complex(readings), weights is None), len(signals[0])].append(k)
         except (ValueError, TypeError):
             plan.alone.append(k)
-            continue
-        if form not in forms:
-            forms[form] = plan.designs[k], _stacks(request, plan.designs[k])
-        (design, stacks), lengths[k] = forms[form], (length := len(signals[0]))
-        if stacks and (rows := length - design.usable.start - design.lead) >= FEWEST_ROWS:
-            groups[form, size_class(rows, design.size), length < LONG, varies and length].append(k)
+
+    link, designs = request.sensor._link(), dict[Hashable, Design]()
+    varies = link.thresholds is not None or link.flips is not None
+    groups = defaultdict[tuple[Hashable, ...], list[tuple[int, list[int]]]](list)
+    for (form, length), listed in alike.items():
+        if form not in designs:
+            with suppress(ValueError, TypeError):
+                plan.designs[listed[0]] = designs[form] = design_of(*records[listed[0]][:2])
+        design = designs.get(form)
+        rows = length - design.usable.start - design.lead if design is not None and _stacks(request, design) else 0
+        if design is not None and rows >= FEWEST_ROWS:
+            groups[form, size_class(rows, design.size), length < LONG, varies and length].append((length, listed))
         else:
-            plan.alone.append(k)
-    for (form, *_), listed in groups.items():  # type: ignore[misc]
-        group = np.array(listed)[np.argsort(-lengths[listed], kind="stable")]
-        for stack in np.array_split(group, _pieces(len(group), lengths[group[0]], forms[form][0])):
+            plan.alone.extend(listed)
+
+    for (form, *_), by_length in groups.items():
+        by_length.sort(reverse=True)
+        group = np.concatenate([listed for _, listed in by_length])
+        for stack in np.array_split(group, _pieces(len(group), by_length[0][0], designs[form])):
             if len(stack) < FEWEST_RECORDS:
                 plan.alone.extend(stack.tolist())
             else:
                 plan.stacks.append(stack)
     return plan
+
+
+def is_complex(readings: Any) -> bool:
+    """Whether these readings are."""
+    return (
+        readings.dtype
+        if type(readings) is np.ndarray
+        else as_array(readings, "readings", complex_ok=True).dtype
+    ).kind == "c"
 
 
 def _stacks(request: Request, design: Design) -> bool:
@@ -99,7 +111,7 @@ def solve(request: Request, records: Records, stack: Integers) -> Solved | None:
     members, listed = [], []
     for k in stack.tolist():
         with suppress(ValueError, TypeError):
-            if member := records.member(k, **indexes):
+            if member := records.member(k, indexes):
                 members.append(member)
                 listed.append(k)
     if len(members) < FEWEST_RECORDS:

@@ -68,6 +68,10 @@ class LikelihoodPass:
         products = (order >= Order.HESSIAN) * p * (p + 20) / 200
         return (1 + p / 20 + width / 3 + products + design.angles) * design.rails
 
+    def suits_floats(self, matrix: Floats) -> bool:
+        """Whether single precision is good enough for columns with this Gram matrix."""
+        return self.record.fits_floats and not anywhere(~(Cholesky(matrix).pivot > SINGLE_PIVOT))
+
     def for_link(self, link: Link) -> LikelihoodPass:
         """The pass with the columns that another link needs."""
         return LikelihoodPass(self.record.for_link(link), self.team)
@@ -170,7 +174,7 @@ class LikelihoodPass:
             if chart := self.record.design.chart:  # the kernel never sees a trend's own columns
                 seen = np.r_[chart.lagged, chart.size : len(judged)]
                 judged = judged[seen[:, None], seen]
-            self._single = not anywhere(~(Cholesky(judged).pivot > SINGLE_PIVOT))
+            self._single = self.suits_floats(judged)
             if single and not self._single:
                 return self._sums(link, order, v, batch, **options)
         self.weight = where(live(), sums.weight, self.weight)
@@ -203,8 +207,8 @@ class LikelihoodPass:
         else:
             tangent = Tangent(chart, points, self.record.centres, slopes=order >= Order.SCORE)
             sums = add_stretches(rows, cost, tangent, link, shape, **options)
-        minus_ones, zeros, invalid = sums.T[4, 0], sums.T[5, 0], sums.T[6, 0]
-        if strays(invalid + minus_ones * zeros != 0):
+        census = sums.T[:, 0]  # it ends with the readings of -1 and of 0, and the invalid entries
+        if strays(census[4] * census[5] + census[6] != 0):
             self.record.refuse()
         return sums
 

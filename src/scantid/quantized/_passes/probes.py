@@ -13,7 +13,7 @@ from scantid._kernels.likelihood import LikelihoodKernel
 from scantid._kernels.probes import add_probes
 from scantid._kernels.scores import quantile_ranges
 from scantid._linalg import diagonal
-from scantid._stack import Each, common, larger, smaller, spread_over
+from scantid._stack import Each, common, larger, own_lanes, smaller, spread_over
 from scantid._terms.chart import Frame, Plant, Tangent
 from scantid._terms.term import MOST_COLUMNS
 from scantid.quantized._model.layout import Kernel
@@ -93,10 +93,12 @@ def probe_pass(
     wanted: int,
     peak: Band | None,
     duty: float = 1,
+    single: bool = False,
 ) -> Probed:
     """A pass over about `wanted` rows, at the v of a `final` one. A `peak` is one more band.
 
-    Where the inputs move in only a `duty` of the rows, it takes more.
+    Where the inputs move in only a `duty` of the rows, it takes more. The matrix may be in
+    `single` precision.
     """
     record, order, whole = likelihood.record, information_order(link, MOST_LEVELS), likelihood.rows
     design, chart = record.design, record.design.chart
@@ -124,9 +126,7 @@ def probe_pass(
     batch = batch_length(int(nominal(rows.count) * max(duty, size / MOST_COLUMNS)), 0)
     (low, high), correlates = link.span(v[..., Kernel.OWN]), past > 0 and peak is None
     kernel_link = in_kernel(link, with_own=link.kind in ("bits", "codes"))
-    sizes, spreads = (
-        np.take_along_axis(each, chosen, -1) for each in (record.sizes, record.spreads)
-    )
+    sizes, spreads = (each[(*own_lanes(), chosen)] for each in (record.sizes, record.spreads))
     fixed = chosen, sizes, responses, lengths, bands, layout.lags
     factors, window = (10 / (high - low), final.rows / final.weight), length + len(layout.lags)
     shape, sampled = (len(forms) + 1, _smooth(window + 2 * VECTOR)), OUTPUTS // len(rows.runs) + 1
@@ -138,7 +138,7 @@ def probe_pass(
         flat = np.zeros((*lanes, own.size + len(forms) + 5))
         traces = np.empty((*lanes * correlates, len(runs) * shape[0], shape[1]))
         outputs = np.empty((*lanes, len(runs), sampled))
-        where_to = factors, batch, flat, traces, outputs
+        where_to = factors, batch, single, flat, traces, outputs
         largest = add_probes(opened, runs, kernel_link, order, at, spoken, maker, *fixed, *where_to)
         _, matrix, rest = own.split(flat[..., : own.size])
         assert matrix is not None

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple, NoReturn, TypeAlias
 import numpy as np
 
 from scantid._arrays import Array, Floats, as_vector
-from scantid._engine import Opener, Record, first_row, first_rows, probe, spread
+from scantid._engine import Opener, Record, first_row, first_rows, probe, readable, spread
 from scantid._errors import place
 from scantid._kernels.likelihood import LikelihoodKernel
 from scantid._kernels.scores import quantile_ranges
-from scantid._kernels.tiles import Columns, readable
+from scantid._kernels.tiles import Columns
 from scantid._linalg import diagonal
 from scantid._stack import Each, anywhere, for_each, settled, strays
 from scantid._terms.design import Design, Wiring, rail_of

@@ -90,11 +90,15 @@ class Shape(NamedTuple):
 
 def filled_batches(table: Floats, batch: int, first: int) -> BatchSums:
     """Those of a table with a row for every `batch` rows from the `first`."""
+    *lanes, count, _ = table.shape
+    if not lanes and np.count_nonzero(table[:, -1]) == count:
+        starts = np.arange(first, first + batch * count, batch)
+        return BatchSums(table[:, :-1], table[:, -1], starts, batch, np.int64(count))
     empty = (table[..., -1] == 0) & (table[..., Kernel.INTERCEPT - 1] == 0)
-    count, order = table.shape[-2] - empty.sum(-1), empty.argsort(-1, kind="stable")
+    counts, order = np.maximum(count - empty.sum(-1), 1), empty.argsort(-1, kind="stable")
     if anywhere((empty[..., :-1] > empty[..., 1:]).any(-1)):
         table = np.take_along_axis(table, order[..., None], -2)
-    count = count + (count == 0)
-    most = count if table.ndim == 2 else table.shape[-2]
-    table, starts = table[..., :most, :], first + batch * order[..., :most]
-    return BatchSums(table[..., :-1], table[..., -1], starts, batch, count)
+    kept = slice(None if lanes else counts)
+    return BatchSums(
+        table[..., kept, :-1], table[..., kept, -1], first + batch * order[..., kept], batch, counts
+    )

@@ -4,6 +4,8 @@ import enum
 import math
 from dataclasses import dataclass
 
+import numpy as np
+
 from scantid._arrays import Floats
 from scantid._stack import Each, live, where
 from scantid.quantized._solve.objective import Point
@@ -31,7 +33,7 @@ class Ascent:
     Attributes
     ----------
     curvature : ndarray or None
-        The last matrix that steps were taken with.
+        If it converged, the matrix of the last step.
     final : Point or None
         The last one that has its `information`.
     direction : ndarray or None
@@ -50,7 +52,7 @@ class Ascent:
     first_gain: Each = math.nan
     summit: Each = -math.inf
 
-    def extend(self, z: Floats, value: Each, moves: Each = True) -> None:
+    def extend(self, z: Floats, value: Each, moves: Each = np.True_) -> None:
         """Add a point in the live lanes where the path `moves`."""
         self.path.append(where(moves & live(), (z, value), self.path[-1]))
 

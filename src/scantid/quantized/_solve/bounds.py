@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from scantid._arrays import Floats
-from scantid._linalg import Cholesky, mended, quadratic
+from scantid._linalg import Cholesky, inner, mended, quadratic
 from scantid._stack import Each, anywhere, only, spread_over, where
 from scantid.quantized._model.constraints import Constraint
 from scantid.quantized._model.layout import Unknowns
@@ -36,10 +36,10 @@ class Bounds:
                 with only(crosses):
                     matrix, pull = _pinned(model.matrix, score, pins, z)
                     option = self._solved(z, pull, Cholesky(matrix), pins)
-                rise = np.vecdot(option[0], score) - quadratic(model.matrix, option[0]) / 2
+                rise = inner(option[0], score) - quadratic(model.matrix, option[0]) / 2
                 better = crosses & ~self._crosses(z + option[0]) & (rise > best)
                 step, on_boundary, best = where(better, (*option, rise), (step, on_boundary, best))
-        return step, concave | on_boundary
+        return step, np.True_ if on_boundary else concave
 
     def nearest(self, z: Floats, metric: Floats | None = None) -> Floats:
         """The nearest point to z whose taps are inside the constraint."""

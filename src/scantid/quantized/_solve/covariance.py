@@ -3,7 +3,7 @@
 import numpy as np
 
 from scantid._arrays import Floats
-from scantid._linalg import Cholesky, along, diagonal, outer, quadratic, times
+from scantid._linalg import Cholesky, along, diagonal, inner, outer, quadratic, times
 from scantid._stack import Each, anywhere, larger, smaller, spread_over, strays, where
 from scantid.quantized._passes.scores import chi_square_chance
 from scantid.quantized._solve.objective import Objective, Point
@@ -37,7 +37,7 @@ def _with_rates_at_zero(objective: Objective, final: Point, cov: Floats) -> Floa
         if batches is not None and anywhere(at_zero := final.z.T[i] == 0):
             follow = cov[..., i] / spread_over(variance := cov.T[i, i])
             scores = times(batches.scores, times(coordinates.jacobian(final.z), follow))
-            seen = np.vecdot(scores, scores) + final.score.T[i] ** 2
+            seen = inner(scores, scores) + final.score.T[i] ** 2
             wider = cov + spread_over(1 / seen - variance, 2) * outer(follow, follow)
             cov = where(at_zero & (seen > 0) & (seen * variance < 1), wider, cov)
     return cov
@@ -62,7 +62,7 @@ class Scatter:
         # Copies of a row are independent, so their scores do not add up as one row's would.
         self._factor = sums.weight / sums.squared_weight * count / (count - 1)
         shares = batches.information / spread_over(batches.information.sum(-1))
-        self.freedom = np.fmax(1 / np.vecdot(shares, shares) - 1, 1)
+        self.freedom = np.fmax(1 / inner(shares, shares) - 1, 1)
 
     def contradicts_fisher(self) -> Each:
         """Whether the shifts are too large: those of one unknown, of the gain, or of all."""
@@ -74,7 +74,7 @@ class Scatter:
             times(shifts[..., taps], gain),
             quadratic(self._fisher[..., taps, taps], gain),
         )
-        most = larger(each, np.vecdot(of_gain, of_gain) / (due + (due == 0)))
+        most = larger(each, inner(of_gain, of_gain) / (due + (due == 0)))
         of_one = chi_square_chance(freedom, freedom * self._factor * most) * (linear.stop + 1)
         total = self._factor * np.vecdot(self.white, self.white).sum(-1)
         of_all = chi_square_chance(freedom * shifts.shape[-1], freedom * total)

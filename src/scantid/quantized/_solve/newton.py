@@ -14,7 +14,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from scantid._arrays import Floats
-from scantid._linalg import outer, quadratic, spectrum, times
+from scantid._linalg import inner, outer, quadratic, spectrum, times
 from scantid._stack import (
     Each,
     anywhere,
@@ -111,14 +111,15 @@ def _climb(
             return Outcome.STUCK
         if crawls and not rough:
             now = propose(objective, point := objective.completed(point), last, borrowed)
-        ascent.curvature = where(live(), now.curvature, ascent.curvature)
         if last is None:
             ascent.first_gain = now.gain
         escaped = ascent.direction is not None
         high_enough = rough and curved and now.gain < CLOSE / (2 if crawls else 8)
         top = high_enough or has_converged(objective, now, last, tol, 1 if escaped else SLOW)
-        if anywhere(top) and not (high_enough and crawls):
-            ascent.extend(point.z + now.step, point.value + now.gain / 2, top)
+        if anywhere(top):
+            ascent.curvature = where(top & live(), now.curvature, ascent.curvature)
+            if not (high_enough and crawls):
+                ascent.extend(point.z + now.step, point.value + now.gain / 2, top)
         if finished(top):
             return Outcome.CONVERGED
 
@@ -135,7 +136,7 @@ def _climb(
                 point = where(waits, point, trial)
             elif point.hessian is None:  # the curvature may be to blame
                 point = objective.with_hessian(point.z) or point
-            elif strays(~is_flat(now)):
+            elif strays(np.logical_not(is_flat(now))):
                 return Outcome.STUCK
 
         if point.information is not None:
@@ -168,7 +169,7 @@ def propose(
     assert curvature is not None
     step, concave = objective.bounds.step(point.z, point.score, curvature)
     distance = objective.coordinates.distance
-    size, gain, pace = distance(step, point.z), np.vecdot(point.score, step), np.float64(np.inf)
+    size, gain, pace = distance(step, point.z), inner(point.score, step), np.float64(np.inf)
     if last:
         taken = distance(point.z - last.point.z, point.z)
         pace = where(taken > 0, size / taken, pace)
@@ -179,7 +180,7 @@ def bfgs(last: Proposal, point: Point) -> Floats:
     """A borrowed curvature, corrected so that it explains the score's fall over the last step."""
     step, fall = point.z - last.point.z, last.point.score - point.score
     expected = times(last.curvature, step)
-    seen, foreseen = np.vecdot(fall, step), np.vecdot(expected, step)
+    seen, foreseen = inner(fall, step), inner(expected, step)
     change = outer(fall, fall / spread_over(seen)) - outer(
         expected, expected / spread_over(foreseen)
     )
@@ -241,7 +242,8 @@ def forecast(
         return objective.with_hessian, False
     reuse = thrifty and not (exact and objective.hessian_pays)
     is_last = close & (now.size * pace < min(NEAR, tol / LEAST_LEFT if thrifty else tol))
-    is_last &= not (reuse and exact)
+    if reuse and exact:
+        is_last = False
     if final is not None and anywhere(is_last):
         is_last &= ~is_near(objective, final, now.point.z + now.step)
     may_wait = exact and now.point.information is None and last is not None and not last.borrowed
@@ -298,12 +300,12 @@ def trust_region(objective: Objective, now: Proposal, evaluate: Evaluate) -> Poi
 def has_stalled(now: Proposal, escaped: bool) -> Each:
     """Whether gains vanish while steps do not. After an escape, short ones may shrink slowly."""
     most = 0.9 if escaped and now.size < NEAR else SLOW
-    return is_flat(now) & ((now.pace > most) | ~now.concave)
+    return anywhere(flat := is_flat(now)) and flat & ((now.pace > most) | ~now.concave)
 
 
 def is_flat(now: Proposal) -> Each:
     """Whether an exact step promises next to nothing."""
-    return (now.gain < 1e-8 + ROUNDING * abs(now.point.value)) & (now.point.hessian is not None)
+    return now.point.hessian is not None and now.gain < 1e-8 + ROUNDING * abs(now.point.value)
 
 
 def escape(objective: Objective, now: Proposal) -> tuple[Point, Floats]:

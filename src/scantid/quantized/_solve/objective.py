@@ -13,6 +13,7 @@ from scantid.quantized._passes.likelihood import LikelihoodPass, information_ord
 from scantid.quantized._passes.sums import Order, Sums
 from scantid.quantized._solve.bounds import Bounds
 
+NO_SUMS = Sums(0, 0, 0, 0, np.empty(0), None, None, None)
 NUDGE = 1e-6  # of an angle, for a difference of scores
 
 
@@ -21,7 +22,7 @@ class Point:
     """The objective at z.
 
     `hessian` is minus the Hessian, and `information` what a covariance is made of. Either may be
-    missing. In a stack, a lane without a valid point has the `value` minus infinity.
+    missing, and the `sums` are kept only with the information. In a stack, a lane without a valid point has the `value` minus infinity.
     """
 
     z: Floats
@@ -86,7 +87,9 @@ class Objective:
             hessian += coordinates.bend(sums.score)
         information = matrix if final or order is Order.FISHER else None
         value = where(valid, sums.value - self.penalty(z), -np.inf)
-        return Point(z, value, score, hessian, information, sums)
+        return Point(
+            z, value, score, hessian, information, NO_SUMS if information is None else sums
+        )
 
     def completed(self, point: Point) -> Point:
         """With what a pass leaves out of the Hessian: the curvature of the index in the angles."""

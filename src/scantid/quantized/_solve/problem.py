@@ -163,7 +163,7 @@ class Problem:
     def _iterated(self, objective: Objective, known: Ascent | None) -> Maximum:
         squares = Squares(objective)
         squares.check_rank()
-        z = squares.solve()[0] if known is None else known.z
+        z = squares.solve() if known is None else known.z
         if known is None and self.start is not None:
             z = objective.bounds.nearest(
                 objective.coordinates.placed(self.start, z), squares.normal

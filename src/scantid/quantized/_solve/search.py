@@ -199,14 +199,13 @@ class Stage:
         if not found:  # look back along the way that it ran off
             length = np.abs(z * coordinates.units)[self.unknowns.linear].max()
             z = coordinates.stretched(z, np.array([1 / max(length, 1)]))[0]
-        points = coordinates.stretched(z, stretches)[None]
+        points = coordinates.stretched(z, stretches)[:, None]
         if link.rates:
-            points = points.repeat(1 + len(RATE_SHARES), axis=0)
+            points = points.repeat(1 + len(RATE_SHARES), axis=1)
             room = link.contrast(*link.own) / 2
-            points[1:, ..., self.unknowns.rates].T[:] = room * RATE_SHARES
+            points[:, 1:, ..., self.unknowns.rates].T[:] = room * RATE_SHARES[:, None]
         values = self.objective.values(points.reshape(-1, *z.shape)).reshape(points.shape[:-1])
-        points = np.take_along_axis(points, values.argmax(0)[None, ..., None], 0)[0]
-        values = values.max(0)
+        choices, values = values.argmax(1), values.max(1)
 
         # Points outside the constraint count as low, so that the last one inside can be a peak.
         slack, chance = 1e-9 * (1 + abs(best.value)), 12 + z.shape[-1]
@@ -225,5 +224,7 @@ class Stage:
             for rank in itertools.count(1):
                 if finished(ranks[-1] < rank):
                     break
-                self.climb(picked(points, (ranks == rank).argmax(0)))
+                place = (ranks == rank).argmax(0)
+                choice = place * points.shape[1] + picked(choices, place)
+                self.climb(picked(points.reshape(-1, *z.shape), choice))
         return (close & (octaves >= 2)).any(0)

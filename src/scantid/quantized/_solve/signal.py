@@ -62,4 +62,4 @@ def least_squares_chance(objective: Objective, inflation: Each = 1.0) -> Each:
 
 def _luck(objective: Objective) -> float:
     """What the search for poles may add to a statistic by chance: BIC's price of the angles."""
-    return objective.likelihood.record.design.angles * math.log(objective.likelihood.count)
+    return objective.likelihood.record.design.angles * math.log(objective.likelihood.count or 1)

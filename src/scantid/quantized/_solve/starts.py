@@ -13,6 +13,7 @@ from scantid._linalg import (
     definite,
     diagonal,
     factor,
+    inner,
     outer,
     quadratic,
     rank,
@@ -25,8 +26,11 @@ from scantid._stack import (
     finished,
     for_lanes,
     larger,
+    live,
     only,
     picked,
+    settled,
+    smaller,
     spread_over,
     strays,
     where,
@@ -40,6 +44,9 @@ FIRST_RATE = 0.05  # of the way to a sensor that says nothing
 # Of a threshold, in standard deviations of the output; and the share of the output above each.
 DEPTHS = np.outer([1, -1], np.arange(0.3, 4.3, 0.15)).ravel()
 CROSSINGS = np.array([math.erfc(-depth / math.sqrt(2)) / 2 for depth in DEPTHS])
+NEAR_DEPTHS = np.linspace(-2.5, 2.5, 21)
+SIDES = np.array([math.erf(depth / math.sqrt(2)) for depth in NEAR_DEPTHS])  # the mean of +-1
+NORMAL_TARGET, MOST_EXPLAINED = 1.5, 0.9
 CLEAR_PIVOT = 1e-6  # which leaves no doubt of the rank
 SHARP = 1.5  # a misfit over the stated noise, up to which Newton's method sees the maximum
 RARE = 0.12  # a share of the readings' variance explained, below which crossings may be rare
@@ -78,7 +85,8 @@ class Squares:
         form[..., GAIN, :] = form[..., GAIN] = -sums.score
         form[..., GAIN, GAIN] = -2 * sums.value
         self._form, self._weight, self._rows = form, sums.weight, sums.rows
-        self._limited = limits is not None
+        self._limited, self.lanes = limits is not None, live()
+        self._gain_is_free = self._link.fixes_scale and coordinates.scale_is_free
         self._pulled = self._basis.mT @ form
         self.normal = self._pulled @ self._basis
         """The matrix of the normal equations, with the prior's precision."""
@@ -140,17 +148,30 @@ class Squares:
         ratios = misfits[..., -len(order) - 1, None] / misfits[..., -len(order) :]
         return np.asarray(spread_over(self._weight) / 2 * np.log(ratios))
 
-    def solve(self, stretch: Each = 1.0) -> tuple[Floats, Each]:
-        """Fit the index to the targets, `stretch` times as far out: z, and the rms misfit."""
-        origin, model = self._objective.coordinates.origin.copy(), definite(self.normal)
+    def solve(self, stretch: Each = 1.0, shift: Each = 0.0) -> Floats:
+        """The z whose index fits the targets best, times `stretch` and plus `shift`."""
+        z, v = self._fitted(stretch, shift)
+        if self._gain_is_free:  # noise as wide as the misfit, or a quarter of the narrowest cell
+            z = z / spread_over(
+                larger(self._misfit(v), v.T[GAIN] * np.diff(self._link.targets).min() / 4)
+            )
+        return self._completed(z, FIRST_RATE)
+
+    def _fitted(self, stretch: Each, shift: Each) -> tuple[Floats, Floats]:
+        origin = self._objective.coordinates.origin.copy()
         origin[..., GAIN] = self._link.gain(origin[..., Kernel.OWN], stretch)
-        gain_is_free = (gain := self._basis[..., GAIN, :]).any()
-        z = model.solve(gain if gain_is_free else -times(self._pulled, origin))
-        v = origin + times(self._basis, z)
-        misfit = (larger(quadratic(self._form, v), 0) / self._weight) ** 0.5
-        if gain_is_free:  # noise as wide as the misfit, or a quarter of the narrowest cell
-            z = z / spread_over(larger(misfit, v.T[GAIN] * np.diff(self._link.targets).min() / 4))
-        return self._completed(z, FIRST_RATE), misfit
+        origin.T[Kernel.INTERCEPT] -= shift
+        z = self._model.solve(
+            self._basis[..., GAIN, :] if self._gain_is_free else -times(self._pulled, origin)
+        )
+        return z, origin + times(self._basis, z)
+
+    def _misfit(self, v: Floats) -> Each:
+        return (larger(quadratic(self._form, v), 0) / self._weight) ** 0.5
+
+    @settled
+    def _model(self) -> Cholesky:
+        return definite(self.normal)
 
     def starts(self) -> list[Floats]:
         """Unknowns from which Newton's method can see the maximum, the likeliest first.
@@ -158,12 +179,14 @@ class Squares:
         Any start serves a concave likelihood. Flips make it flat wherever the index is far off.
         In a stack, a start past the first is NaN for the records that do without it.
         """
-        z, misfit = self.solve()
+        z = self.solve(*self._for_normal_output())
         if self._link.is_concave:
             return [z]
-        blur = misfit * (0 if self._objective.coordinates.scale_is_free else 0.5)
+        blur = self._misfit(self._fitted(1, 0)[1]) * (
+            0 if self._objective.coordinates.scale_is_free else 0.5
+        )
         if anywhere(blur > SHARP):
-            z = where(blur > SHARP, self._sharpened(self.solve(blur)[0], blur), z)
+            z = where(blur > SHARP, self._sharpened(self.solve(blur), blur), z)
         starts = [z, *self._rare_crossings(blur > 1)] if self._link.levels == 2 else [z]
         record, weight = self._objective.likelihood.record, spread_over(self._weight)
         spiky = diagonal(self._form)[..., Kernel.COLUMNS] > 3 * weight * record.scales.spreads**2
@@ -181,6 +204,28 @@ class Squares:
         more = [where(spiky, each, np.nan) for each in (*more, z)]
         return [where(spiky, first, z), *more, *starts[1:]]
 
+    def _for_normal_output(self) -> tuple[Each, Each]:
+        """The stretch and the shift that would make least squares right, were the output normal.
+
+        The share of the bits that say "above" then gives the threshold's depth, and the variance
+        that the columns explain gives the output's share beside the noise.
+        """
+        link, form, n = self._link, self._form, self._weight
+        if (
+            link.kind != "bits"
+            or (contrast := link.contrast(*link.own) * (1 - 2 * FIRST_RATE * bool(link.rates)))
+            < 0.2
+        ):
+            return 1.0, 0.0
+        typical, pull = abs(link.targets[0]), form[..., GAIN, Kernel.INDEX]
+        white = factor(form[..., Kernel.INDEX, Kernel.INDEX]).whiten(pull)
+        mean = -pull.T[-1] / n / typical
+        depth = np.interp(mean / contrast, SIDES, NEAR_DEPTHS)
+        slope = contrast * (2 / math.pi) ** 0.5 * np.exp(-depth * depth / 2)
+        explained = (inner(white, white) / n / typical**2 - mean * mean) / slope**2
+        stretch = (1 - smaller(explained, MOST_EXPLAINED)) ** -0.5 / NORMAL_TARGET
+        return stretch / slope, typical * stretch * (depth - mean / slope)
+
     def _completed(self, linear: Floats, rate: Each) -> Floats:
         """One z or several, with flip rates and inside the constraint."""
         unknowns, bounds = self._objective.coordinates.unknowns, self._objective.bounds
@@ -190,7 +235,7 @@ class Squares:
         if bounds.within is None:
             return z
         metric = np.eye(unknowns.size)
-        metric[unknowns.linear, unknowns.linear] = definite(self.normal).matrix
+        metric[unknowns.linear, unknowns.linear] = self._model.matrix
         return np.apply_along_axis(bounds.nearest, -1, z, metric)
 
     def _sharpened(self, z: Floats, blur: Each) -> Floats:
@@ -214,7 +259,7 @@ class Squares:
         used = np.flatnonzero(moved.reshape(-1, moved.shape[-1]).any(0))
         direction, model = np.zeros(means.shape), definite(centred[..., used[:, None], used])
         direction[..., used] = model.solve(-centred[..., used, GAIN])
-        explained, total = -np.vecdot(direction, centred[..., GAIN]), centred.T[GAIN, GAIN]
+        explained, total = -inner(direction, centred[..., GAIN]), centred.T[GAIN, GAIN]
         share = where(total > 1e-9 * n, explained / total, 0.0)
         self.faint = share * self._rows < 60 + 10 * len(used)
         if not anywhere(is_rare := (share > 0) & ((share <= RARE) | forced)):
@@ -226,13 +271,13 @@ class Squares:
     def _at_best_depth(self, direction: Floats, means: Floats) -> Floats:
         coordinates, form = self._objective.coordinates, self._form
         indices = direction[None].repeat(len(DEPTHS), axis=0)
-        indices[..., Kernel.INTERCEPT] = for_lanes(DEPTHS) - np.vecdot(direction, means)
-        model, stated = definite(self.normal), coordinates.origin.copy()
+        indices[..., Kernel.INTERCEPT] = for_lanes(DEPTHS) - inner(direction, means)
+        model, stated = self._model, coordinates.origin.copy()
         stated[..., Kernel.OWN] = 0
         base = model.solve(-times(self._pulled, stated))
         nearest = stated + times(self._basis, base)
         # A stated threshold and noise fix the gain at each depth.
-        reach, overlaps = quadratic(form, nearest), np.vecdot(indices, times(form, nearest))
+        reach, overlaps = quadratic(form, nearest), inner(indices, times(form, nearest))
         gains = reach / np.where(overlaps > 1e-9 * reach, overlaps, np.inf)
         gains = np.where(reach > 0.1 * self._weight, gains, 3.0)
         linear = base + gains[..., None] * times(model.solve(self._pulled), indices)

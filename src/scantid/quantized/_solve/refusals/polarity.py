@@ -2,10 +2,8 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from scantid._errors import option
-from scantid._linalg import Cholesky, congruent, times
+from scantid._linalg import Cholesky, congruent, inner, times
 from scantid._stack import anywhere, only, strays
 from scantid.quantized._model.coordinates import Coordinates
 from scantid.quantized._model.layout import Index, Kernel
@@ -35,7 +33,7 @@ def with_free_scale(found: Maximum) -> Coordinates | None:
     model = Cholesky(sums.matrix[..., Kernel.INDEX, Kernel.INDEX])
     score = sums.score[..., Kernel.INDEX]
     if not anywhere(
-        pulls := model.definite & (np.vecdot(score, model.solve(score)) >= STATED_ERRORS**2)
+        pulls := model.definite & (inner(score, model.solve(score)) >= STATED_ERRORS**2)
     ):
         return None
     scales = found.objective.likelihood.record.scales
