@@ -1,19 +1,22 @@
 """`Tracker`."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from scantid._arrays import as_number, frozen
-from scantid._engine import serial_blas
+from scantid._arrays import as_count, as_number, frozen, with_fields
+from scantid._engine import Team, serial_blas
 from scantid._errors import ROWS, warn, worded
 from scantid._terms.lags import lags
 from scantid.quantized._checks.signal import Information
 from scantid.quantized._model.sensors import Sensor, check_sensor
 from scantid.quantized._report import report
 from scantid.quantized._result import Fit
+from scantid.quantized._stream.pieces import Intake
 from scantid.quantized._stream.state import MOST_HELD, State
 from scantid.quantized._stream.window import Window
 
@@ -32,6 +35,8 @@ class Tracker:
     memory : float, optional
         The time constant of forgetting, in samples: a row so old has 1/e of the newest's weight. By
         default nothing is forgotten.
+    workers : int, optional
+        As for `fit`.
 
     See Also
     --------
@@ -59,6 +64,7 @@ class Tracker:
         delay: int = 0,
         memory: float | None = None,
         feedback: bool = False,
+        workers: int | None = None,
     ) -> None:
         check_sensor(sensor)
         self._sensor, link = sensor, sensor._link()
@@ -76,18 +82,19 @@ class Tracker:
                 f"memory is {memory:g}, but {taps} taps need at least {LEAST_MEMORY * taps}. It is a "
                 "time constant in samples: a forgetting factor f is a memory of 1 / (1 - f)."
             )
-        self._state = State(link.identifiable(), memory, Window(term, link.levels))
+        self._state = State(link.identifiable(), memory, Window(term), Intake(link.levels))
+        self._workers = None if workers is None else as_count(workers, "workers")
         self._outcome: Fit | str | None = None
 
     def __repr__(self) -> str:
         window, memory = self._state.window, self._state.memory
         return (
             f"Tracker(taps={window.term.taps}, delay={window.term.delay}, "
-            f"memory={f'{memory:g}' if memory < math.inf else None}, samples={window.end})"
+            f"memory={f'{memory:g}' if memory < math.inf else None}, samples={window.end + self._state.intake.rows})"
         )
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_outcome": None}
+        return vars(self) | {"_state": self._advanced(self._state), "_outcome": None}
 
     def update(self, u: Any, readings: Any) -> None:
         """Take the next piece of the stream. If it is refused, the tracker stays as it was.
@@ -109,19 +116,12 @@ class Tracker:
         FitWarning
             If so many rows have given no firm fit that the first of them are dropped.
         """
-        state, done = self._state, 0
-        with np.errstate(all="ignore"), serial_blas():
-            for samples, codes, names in state.window.pieces(u, readings):
-                with worded(ROWS, lambda row, done=done: f"row {done + row} of the piece"):
-                    window = state.window.extended(samples, codes, names)
-                state, done = state.advanced(window), done + len(codes)
-        if state.dropped and not self._state.dropped:
-            warn(
-                f"{MOST_HELD:,} rows have given no firm fit, so the tracker drops older ones until "
-                "it has one. See its fit, or its refusal."
-            )
-        if done:
-            self._state, self._outcome = state, None
+        state = self._state
+        for part in state.intake.taken_apart(u, readings):
+            state = with_fields(state, intake=state.intake.extended(*part))
+            state = self._advanced(state) if state.is_full else state
+        if state is not self._state:
+            self._adopt(state)
 
     @property
     def fit(self) -> Fit | None:
@@ -136,18 +136,36 @@ class Tracker:
         """Why there is no `fit`, or None if there is one."""
         return outcome if isinstance(outcome := self._worked_out(), str) else None
 
+    @contextmanager
+    def _team(self) -> Iterator[Team]:
+        with Team(self._workers) as team, serial_blas(), np.errstate(all="ignore"):
+            yield team
+
+    def _advanced(self, state: State) -> State:
+        with self._team() as team:
+            return state.advanced(team)
+
+    def _adopt(self, state: State) -> None:
+        if state.dropped and not self._state.dropped:
+            warn(
+                f"{MOST_HELD:,} rows have given no firm fit, so the tracker drops older ones until "
+                "it has one. See its fit, or its refusal."
+            )
+        self._state, self._outcome = state, None
+
     def _worked_out(self) -> Fit | str:
         if self._outcome is None:
-            try:
-                with np.errstate(all="ignore"), serial_blas():
-                    self._outcome = self._fitted()
-            except ValueError as refusal:
-                self._outcome = str(refusal)
+            with self._team() as team:
+                self._adopt(self._state.advanced(team))
+                try:
+                    self._outcome = self._fitted(team)
+                except ValueError as refusal:
+                    self._outcome = str(refusal)
         return self._outcome
 
-    def _fitted(self) -> Fit | str:
+    def _fitted(self, team: Team) -> Fit | str:
         state = self._state
-        examined, origin = state.examined(), 0 if state.anchor else state.window.origin
+        examined, origin = state.examined(team), 0 if state.anchor else state.window.origin
         for each in examined.diagnostics:
             if isinstance(each, Information) and each.finding.fails:
                 return each.check().message

@@ -60,9 +60,15 @@ def plan_for(request: Request, records: Records) -> Plan:
             with suppress(ValueError, TypeError):
                 plan.designs[listed[0]] = designs[form] = design_of(*records[listed[0]][:2])
         design = designs.get(form)
-        rows = length - design.usable.start - design.lead if design is not None and _stacks(request, design) else 0
+        rows = (
+            length - design.usable.start - design.lead
+            if design is not None and _stacks(request, design)
+            else 0
+        )
         if design is not None and rows >= FEWEST_ROWS:
-            groups[form, size_class(rows, design.size), length < LONG, varies and length].append((length, listed))
+            groups[form, size_class(rows, design.size), length < LONG, varies and length].append(
+                (length, listed)
+            )
         else:
             plan.alone.extend(listed)
 

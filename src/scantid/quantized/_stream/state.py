@@ -19,17 +19,18 @@ from scantid.quantized._model.coordinates import Coordinates
 from scantid.quantized._model.links import Link
 from scantid.quantized._passes.likelihood import LikelihoodPass
 from scantid.quantized._passes.past import Past, StreamPass
-from scantid.quantized._passes.record import SensorRecord
 from scantid.quantized._solve.maximum import Maximum
 from scantid.quantized._solve.newton import newton, propose
 from scantid.quantized._solve.objective import Objective
 from scantid.quantized._solve.problem import NEWTON_STEPS, Problem
+from scantid.quantized._stream.pieces import Intake
 from scantid.quantized._stream.review import Review
 from scantid.quantized._stream.window import Window
 
 WINDOW, GATHERED = 12_000, 2000  # rows: those that are kept, and the fewest that are worth a pass
 MOST_HELD, MOST_UNSEEN = 1 << 18, 1 << 19  # rows: before a fit is sound, and between reviews
 HORIZON = 8  # times the memory, past which a row's weight is too small to matter
+MOST_WAITING = 1 << 16  # samples
 FIRM, SHORT = 0.1, 0.03  # distances over which the log-likelihood is roughly, and nearly, quadratic
 
 
@@ -65,7 +66,7 @@ class StreamProblem(Problem):
 
 @dataclass(frozen=True)
 class State:
-    """Until there is an `anchor`, the window holds every row that matters.
+    """Until there is an `anchor`, the window holds every row that matters, but for the `intake`.
 
     The next review is `due` at that row of the stream. `dropped` rows came to no fit.
     """
@@ -73,99 +74,89 @@ class State:
     link: Link
     memory: float
     window: Window
+    intake: Intake
     anchor: Anchor | None = None
     due: int = WINDOW
     dropped: int = 0
 
-    def advanced(self, window: Window) -> Self:
-        """The state with the further rows of this window."""
-        state = replace(self, window=window)
-        if HORIZON * self.memory <= WINDOW + GATHERED:
-            return replace(self, window=window.last(math.ceil(HORIZON * self.memory)))
-        if state.anchor and window.end - window.term.lead - state.anchor.stop >= GATHERED:
-            state = state._absorbed(state.anchor)
-        if window.end >= state.due:
-            state = state._reviewed(state.anchor) if state.anchor else state._founded()
-        if state.anchor:
-            return replace(state, window=state.window.last(WINDOW))
-        return state
+    @property
+    def is_full(self) -> bool:
+        """Whether enough rows wait."""
+        (_, pattern, _, rows), end = self.intake, self.window.end
+        return pattern is not None and rows >= min(MOST_WAITING / pattern.inputs, self.due - end)
 
-    def examined(self) -> Examined:
-        """The fit of the whole stream."""
+    def advanced(self, team: Team) -> Self:
+        """The state in which no row waits."""
+        if not self.intake.rows:
+            return self
+        window, horizon = self.window.extended(self.intake), HORIZON * self.memory
+        state = replace(self, window=window, intake=self.intake._replace(pieces=(), rows=0))
+        if horizon <= WINDOW + GATHERED:
+            return replace(state, window=window.last(horizon), due=window.end + MOST_WAITING)
+        if state.anchor and window.stop - state.anchor.stop >= GATHERED:
+            state = state._absorbed(state.anchor, team)
+        if state.anchor and window.end >= state.due:
+            state = state._reviewed(state.anchor, team)
+        if not state.anchor and window.end >= state.due:
+            state = state._founded(team)
+        return replace(state, window=window.last(WINDOW)) if state.anchor else state
+
+    def examined(self, team: Team) -> Examined:
+        """The fit of the whole stream. Without an anchor, its rows count from the window's first."""
         if (anchor := self.anchor) is None:
-            return self._examined(self.window, self.memory)
-        found = widened(self._problem(anchor)).found
-        tests = [Convergence(found, False), *anchor.review.diagnostics]
+            return self._examined(self.window, self.memory, team)
+        found, review = widened(self._problem(anchor, team)).found, anchor.review
+        tests = [Convergence(found, False), *review.diagnostics]
         if not found.ascent.converged:
             return Examined(found, tests)
-        drift = Drift(
-            found, anchor.review.coloured | found.is_coloured, anchor.review.spread, self.window.end
-        )
+        drift = Drift(found, review.coloured | found.is_coloured, review.spread, self.window.end)
         tests += [drift, Signal(found, 1), Information(found)]
-        return Examined(found, tests, None, anchor.review.correlation, drift.course)
+        return Examined(found, tests, None, review.correlation, drift.course)
 
-    def _record(
-        self, window: Window, link: Link, memory: float, ranges: Floats | None = None
-    ) -> SensorRecord:
-        ages = (
-            np.arange(len(window) - window.term.lead - 1, -window.term.lead - 1, -1)
-            if memory < math.inf
-            else None
-        )
-        weights = None if ages is None else np.exp(-np.minimum(ages.clip(0) / memory, 100))
-        return SensorRecord(window.design(), window.readings, link, weights, ranges=ranges)
-
-    def _examined(self, window: Window, memory: float) -> Examined:
+    def _examined(self, window: Window, memory: float, team: Team) -> Examined:
         """The batch fit of a window's rows."""
-        likelihood = LikelihoodPass(self._record(window, self.link, memory), Team(1))
         with worded(ROWS, lambda row: f"row {window.origin + row}"):
-            return examine(Problem(likelihood, self.link))
+            return examine(
+                Problem(LikelihoodPass(window.record(self.link, memory), team), self.link)
+            )
 
-    def _problem(self, anchor: Anchor) -> StreamProblem:
+    def _problem(self, anchor: Anchor, team: Team) -> StreamProblem:
         window, link = self.window, anchor.coordinates.link
-        record, stop = (
-            self._record(window, link, self.memory, anchor.ranges),
-            window.end - window.term.lead,
-        )
-        fading, oldest = (
-            math.exp((anchor.stop - stop) / self.memory),
-            max(stop - HORIZON * self.memory, 0),
-        )
+        record = window.record(link, self.memory, anchor.ranges)
         rows = anchor.stop - window.origin, window.origin
-        return StreamProblem(
-            StreamPass(record, Team(1), *rows, anchor.past, fading, int(oldest)), link
-        )
+        fading = math.exp((anchor.stop - window.stop) / self.memory)
+        oldest = int(max(window.stop - HORIZON * self.memory, 0))
+        return StreamProblem(StreamPass(record, team, *rows, anchor.past, fading, oldest), link)
 
-    def _founded(self) -> Self:
+    def _founded(self, team: Team) -> Self:
         """With an anchor, if a batch fit is firm enough for a quadratic model to stand for it."""
-        window = self.window
+        window, horizon = self.window, HORIZON * self.memory
         with suppress(ValueError):
-            examined = self._examined(window, self.memory)
-            found, coordinates = examined.found, examined.found.objective.coordinates
+            examined = self._examined(window, self.memory, team)
+            found, coordinates, z = (
+                examined.found,
+                examined.found.objective.coordinates,
+                examined.found.ascent.z,
+            )
             is_sound = found.ascent.converged and not (found.singular or found.at_bound)
-            if (
-                is_sound
-                and coordinates.distance(found.fisher.diagonal() ** 0.5, found.ascent.z) < FIRM
+            is_firm = is_sound and coordinates.distance(found.fisher.diagonal() ** 0.5, z) < FIRM
+            if is_firm and (
+                past := _expanded(found.objective, z, found.final.sums.weight, window.origin)
             ):
-                record, z = found.objective.likelihood.record, found.ascent.z
-                if past := _expanded(found.objective, z, found.final.sums.weight, window.origin):
-                    ranges = np.array([record.centres, record.spreads])
-                    anchor = Anchor(
-                        past,
-                        coordinates,
-                        z,
-                        window.end - window.term.lead,
-                        ranges,
-                        Review.of(examined),
-                    )
-                    return replace(self, anchor=anchor, due=self._next_review(anchor.review))
-        held = window.last(int(min(MOST_HELD, HORIZON * self.memory)))
-        dropped = self.dropped + (held.origin - window.origin) * (HORIZON * self.memory > MOST_HELD)
-        return replace(self, window=held, due=window.end + len(held) // 2, dropped=dropped)
+                record, review = found.objective.likelihood.record, Review.of(examined)
+                ranges = np.array([record.centres, record.spreads])
+                anchor = Anchor(past, coordinates, z, window.stop, ranges, review)
+                return replace(self, anchor=anchor, due=self._next_review(review))
+        held = window.last(min(MOST_HELD, horizon))
+        dropped = self.dropped + (held.origin - window.origin) * (horizon > MOST_HELD)
+        return replace(self, window=held, due=window.end + len(held.readings) // 2, dropped=dropped)
 
-    def _absorbed(self, anchor: Anchor) -> Self:
+    def _absorbed(self, anchor: Anchor, team: Team) -> Self:
         """With the new rows in the past. One pass will do, unless they move the maximum far."""
-        objective, z = Objective(self._problem(anchor).likelihood, anchor.coordinates), anchor.z
+        objective, z = (
+            Objective(self._problem(anchor, team).likelihood, anchor.coordinates),
+            anchor.z,
+        )
         weight = anchor.past.sums.weight + objective.likelihood.count
         point = objective.with_information(_off_zero(objective, z, weight))
         if point is not None and (now := propose(objective, point, None, None)).size < SHORT:
@@ -175,24 +166,21 @@ class State:
         elif self.memory < math.inf:  # the system is no longer one that the past could lead to
             point = None
         if point is None:
-            return replace(self, anchor=None, due=self.window.end)
-        past, stop = (
-            Past(anchor.coordinates.natural(point.z), point.sums),
-            self.window.end - self.window.term.lead,
-        )
-        return replace(self, anchor=anchor._replace(past=past, z=z, stop=stop))
+            return replace(self, anchor=None, due=0)
+        past = Past(anchor.coordinates.natural(point.z), point.sums)
+        return replace(self, anchor=anchor._replace(past=past, z=z, stop=self.window.stop))
 
-    def _reviewed(self, anchor: Anchor) -> Self:
+    def _reviewed(self, anchor: Anchor, team: Team) -> Self:
         """With fresh checks, and with whatever the stream now shows of the sensor."""
         review = anchor.review
         with suppress(ValueError):
-            examined = self._examined(self.window.last(WINDOW), math.inf)
+            examined = self._examined(self.window.last(WINDOW), math.inf, team)
             found = examined.found
             if found.objective.coordinates.link.has_band > anchor.coordinates.link.has_band:
-                return replace(self, anchor=None)._founded()  # the past says nothing of hysteresis
+                return replace(self, anchor=None)  # the past says nothing of hysteresis
             review = Review.of(examined) if found.ascent.converged else review
         with suppress(ValueError):
-            found = widened(self._problem(anchor)).found
+            found = widened(self._problem(anchor, team)).found
             if found.ascent.converged:
                 anchor = anchor._replace(coordinates=found.objective.coordinates, z=found.ascent.z)
         return replace(self, anchor=anchor._replace(review=review), due=self._next_review(review))
