@@ -13,7 +13,7 @@ Kernels skip the lanes that are not *live*, so these hold no meaningful numbers.
 each record have their own axis before that of the lanes.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import fields, is_dataclass
@@ -159,12 +159,20 @@ def in_lane(values: Result, lane: int) -> Result:
     return whole  # type: ignore[no-any-return]
 
 
-def for_each(function: Callable[[Any], Any], items: Sequence[Any]) -> Array:
-    """An array of a function's values for the item of each live lane."""
-    (lanes,) = live().nonzero()
-    found = np.array([function(items[lane]) for lane in lanes.tolist()])
-    values = np.zeros((len(items), *found.shape[1:]), found.dtype)
-    values[lanes] = found
+def for_each(function: Callable[[Any], Any]) -> Each:
+    """An array of a function's values for each live lane, which it takes as a lone record.
+
+    It is given the lane's index into any array; that is `()` if there is no stack.
+    """
+    if (stack := _STACK.get()) is None:
+        return function(())
+    (lanes,), token = stack.live.nonzero(), _STACK.set(None)
+    try:
+        found = np.array([*map(function, lanes.tolist() or [0])])
+    finally:
+        _STACK.reset(token)
+    values = np.zeros((len(stack.live), *found.shape[1:]), found.dtype)
+    values[lanes] = found[: len(lanes)]
     return values
 
 

@@ -156,6 +156,32 @@ cdef void look_ahead(st_ahead *ahead, const LagMatrix *matrix, Py_ssize_t first,
         i += source.abreast
 
 
+def shortest_runs(readings):
+    """The length and the number of the shortest runs of equal readings between two changes.
+
+    A lost reading hides its neighbours' ends. It stops at the first run of one.
+    """
+    cdef st_signal signal
+    cdef double[64] tile
+    cdef double last = 0
+    cdef Py_ssize_t k, start = -1, count = 0, length = len(readings), shortest = length + 1
+    describe(&signal, readings, length)
+    for k in range(length):
+        if k % 64 == 0:
+            kernels().load(tile, signal, k, min(64, length - k), 0)
+        if k and tile[k % 64] != last:
+            if tile[k % 64] + last != tile[k % 64] + last:
+                start = -1
+            else:
+                if start >= 0 and k - start <= shortest:
+                    shortest, count = k - start, 1 + count * (k - start == shortest)
+                start = k
+            if shortest == 1:
+                break
+        last = tile[k % 64]
+    return shortest, count
+
+
 cdef class Maker:
     """What makes further columns."""
 
@@ -171,32 +197,38 @@ cdef class Columns:
     def __cinit__(self, arrays, Py_ssize_t origin, taps, delays, const double[::1] centres,
                   bint pad_with_centre=False, bint last_as_sides=False, guards=None, gains=None):
         cdef Py_ssize_t i = 0, j, width, n_inputs = centres.shape[0]
-        cdef Py_ssize_t apart
+        cdef Py_ssize_t apart, tap, guard
+        cdef bint in_rows
         cdef Input *source
-        widths = [array.shape[1] if array.ndim == 2 else 1 for array in arrays]
-        if not sum(widths) == len(taps) == len(delays) == n_inputs or min(taps) < 0:
-            raise ValueError("expected taps, a delay and a centre for each input")
-        guards, gains = guards or [0] * n_inputs, gains or [1] * n_inputs
-        if not len(guards) == len(gains) == n_inputs or min(guards) < 0 or (0, 0) in zip(taps, guards):
-            raise ValueError("expected a gain for each input, and taps or a guard")
+        if not 0 < len(taps) == len(delays) == len(guards or taps) == len(gains or taps) == n_inputs:
+            raise ValueError("expected taps, a delay, a centre, and any guard and gain for each input")
         self.arrays, self.centres = arrays, centres
         self.matrix = LagMatrix(<Input *>calloc(n_inputs, sizeof(Input)), &centres[0], NULL,
-                             n_inputs, sum(taps), origin, len(arrays[0]), pad_with_centre,
+                             n_inputs, 0, origin, len(arrays[0]), pad_with_centre,
                              Made(0, NULL, NULL, NULL, False))
         if self.matrix.inputs == NULL:
             raise MemoryError
-        for array, width in zip(arrays, widths):
-            source = &self.matrix.inputs[i]
+        for array in arrays:
+            source, width = &self.matrix.inputs[i], array.shape[1] if array.ndim == 2 else 1
+            if not 0 < width <= n_inputs - i:
+                raise ValueError("expected taps for each column")
             describe(&source.signal, array, self.matrix.length)
             apart = array.strides[1] if width > 1 else 0
-            in_rows = (0 < width * apart <= source.signal.stride and not any(guards[i:i + width])
-                       and max(taps[i:i + width]) == 1 and len(set(delays[i:i + width])) == 1)
+            in_rows = 0 < width * apart <= source.signal.stride
             for j in range(width):
-                source[j] = Input(source.signal, taps[i + j] + guards[i + j], delays[i + j],
-                                  width - j if in_rows else 1, guards[i + j],
-                                  last_as_sides and i == n_inputs - 1, gains[i + j])
+                tap, guard = taps[i + j], guards[i + j] if guards else 0
+                if tap < 0 or guard < 0 or tap + guard == 0:
+                    raise ValueError("expected taps or a guard for each input")
+                source[j] = Input(source.signal, tap + guard, delays[i + j], 1, guard,
+                                  last_as_sides and i == n_inputs - 1, gains[i + j] if gains else 1)
                 source[j].signal.data += j * apart
+                in_rows &= tap == 1 and not guard and source[j].delay == source.delay
+                self.matrix.n_columns += tap
+            for j in range(width * in_rows):
+                source[j].abreast = width - j
             i += width
+        if i != n_inputs:
+            raise ValueError("expected a column for each input")
 
     def __dealloc__(self):
         free(self.matrix.inputs)

@@ -2,17 +2,16 @@
 
 import numpy as np
 
-from scantid._arrays import Array, Integers
-from scantid._containers import in_memory
+from scantid._engine import native
 from scantid._stack import smaller, where
 from scantid.quantized._checks.diagnostic import Diagnostic
 from scantid.quantized._checks.significance import Finding
 from scantid.quantized._passes.record import Member
+from scantid.quantized._passes.scores import shortest_runs
 from scantid.quantized._solve.maximum import Maximum
 
 STRETCHES = 128, 1 << 12, 1 << 17  # rows; the first nearly always settles it
 LEAST_RUNS, LEAST_NEAR = 20, 30
-LONE = np.array([1, 0])
 
 
 class Repeats(Diagnostic):
@@ -25,7 +24,7 @@ class Repeats(Diagnostic):
 
     def __init__(self, found: Maximum) -> None:
         record = found.objective.likelihood.record
-        self._shortest, count = record.of_each(_shortest_runs).T
+        self._shortest, count = np.transpose(record.of_each(_shortest_runs))
         near = found.information * smaller(STRETCHES[-1] / record.lengths, 1)
         are_held = (self._shortest > 1) & (count >= LEAST_RUNS) & (near > LEAST_NEAR)
         self.finding = where(are_held, Finding(0, 1), Finding())
@@ -39,22 +38,10 @@ class Repeats(Diagnostic):
         return "Keep each reading in the row where it was taken, and write NaN over its repeats."
 
 
-def _shortest_runs(member: Member) -> Integers:
-    """Their length and, unless that is 1, their number; in a stretch from the middle."""
+def _shortest_runs(member: Member) -> tuple[int, int]:
+    """Their length and their number, in a stretch from the middle."""
     for rows in STRETCHES:
         first = max(len(member.readings) - rows, 0) // 2
-        lengths = _run_lengths(in_memory(member.readings[first : first + rows]).real).tolist()
-        if 1 in lengths:
-            return LONE
-    shortest = min(lengths, default=rows)
-    return np.array([shortest, lengths.count(shortest)])
-
-
-def _run_lengths(readings: Array) -> Integers:
-    """Those of the runs that lie between two changes. A lost reading hides its neighbours' ends."""
-    (ends,) = (readings[1:] != readings[:-1]).nonzero()
-    lengths: Integers = ends[1:] - ends[:-1]
-    if readings.dtype.kind == "f":
-        seen = ~np.isnan(readings[ends] + readings[ends + 1])
-        lengths = lengths[seen[1:] & seen[:-1]]
-    return lengths
+        if (found := shortest_runs(native(member.readings[first : first + rows]).real))[0] == 1:
+            break
+    return found

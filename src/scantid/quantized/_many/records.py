@@ -68,26 +68,39 @@ class Records:
         return found
 
     def member(self, k: int, indexes: dict[str, Any]) -> Member | None:
-        """A record as a stack takes it, if it is in memory and has a reading for each row.
+        """A record as a stack takes it, if it is in memory and nothing is seen to be wrong with it.
 
         Any pandas labels of its rows must match the sensor's `indexes`.
         """
         (_, signals, index), readings, weights = self.unpacked(k), self.readings[k], self.weights[k]
-        is_plain = type(readings) is np.ndarray and readings.ndim == 1 and readable(readings)
-        if not is_plain or weights is not None or index is not None:
-            others = {"readings": index_of(readings), "weights": index_of(weights)}
-            check_aligned(regressors=index, **others, **indexes)
-            readings = as_vector(readings, "readings", complex_ok=True)
-            weights = None if weights is None else as_vector(weights, "weights")
-        arrays = [*signals, readings] if weights is None else [*signals, readings, weights]
-        for place, each in enumerate(arrays):
-            if not isinstance(each, np.ndarray) or len(each) != len(readings):
-                return None
-            if not readable(each):
-                arrays[place] = native(as_array(each, "regressors", complex_ok=True))
-        return Member(
-            arrays[: len(signals)], arrays[len(signals)], None if weights is None else arrays[-1]
-        )
+        try:
+            if (
+                type(readings) is not np.ndarray
+                or readings.ndim != 1
+                or weights is not None
+                or index is not None
+            ):
+                others = {"readings": index_of(readings), "weights": index_of(weights)}
+                check_aligned(regressors=index, **others, **indexes)
+                readings = as_vector(readings, "readings", complex_ok=True)
+                weights = (
+                    None
+                    if weights is None
+                    else _ready(as_vector(weights, "weights"), len(readings))
+                )
+            return Member(
+                [_ready(each, len(readings)) for each in signals],
+                _ready(readings, len(readings)),
+                weights,
+            )
+        except (ValueError, TypeError):
+            return None
+
+
+def _ready(array: Array, rows: int) -> Array:
+    if not isinstance(array, np.ndarray) or len(array) != rows:
+        raise ValueError
+    return array if readable(array) else native(as_array(array, "an array", complex_ok=True))
 
 
 def _shape_of(regressors: Any) -> Any:

@@ -14,7 +14,7 @@ from scantid._stack import stacked
 from scantid._terms.design import Design
 from scantid.quantized._checks.examine import examine
 from scantid.quantized._many.records import Records
-from scantid.quantized._model.priors import Ridge
+from scantid.quantized._model.priors import Sparse
 from scantid.quantized._passes.likelihood import size_class
 from scantid.quantized._passes.record import LONG
 from scantid.quantized._report import Draft
@@ -94,9 +94,7 @@ def is_complex(readings: Any) -> bool:
 
 def _stacks(request: Request, design: Design) -> bool:
     """Whether records of this design can be stacked."""
-    plain = all(
-        isinstance(each, Ridge) and each.scale for each in request.priors_for(design).values()
-    )
+    plain = not any(isinstance(each, Sparse) for each in request.priors_for(design).values())
     return plain and design.chart is None and request.within is None
 
 
@@ -116,10 +114,9 @@ def solve(request: Request, records: Records, stack: Integers) -> Solved | None:
     indexes = {name: each for name, each in request.sensor._indexes.items() if each is not None}
     members, listed = [], []
     for k in stack.tolist():
-        with suppress(ValueError, TypeError):
-            if member := records.member(k, indexes):
-                members.append(member)
-                listed.append(k)
+        if member := records.member(k, indexes):
+            members.append(member)
+            listed.append(k)
     if len(members) < FEWEST_RECORDS:
         return None
     # A refusal of them all is met again, and named, as each is fitted alone.

@@ -132,7 +132,7 @@ class SensorRecord:
 
     def of_each(self, function: Callable[[Member], Any]) -> Each:
         """A function's value for the record or, in an array, for each live one of a stack."""
-        return for_each(function, self.members) if self.members else function(self._first)
+        return for_each(lambda lane: function(self.members[lane] if self.members else self._first))
 
     def _signals_of(self, member: Member) -> list[Array]:
         own, counts = member.signals, self.design.wiring.counts

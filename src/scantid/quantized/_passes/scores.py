@@ -1,4 +1,4 @@
-"""The compiled tests on the sums of a pass's batches."""
+"""The compiled tests on the sums of a pass's batches, and on readings."""
 
 from scantid._kernels.scores import (
     chi_square_chance,
@@ -7,5 +7,13 @@ from scantid._kernels.scores import (
     lone_test,
     tail_surprise,
 )
+from scantid._kernels.tiles import shortest_runs
 
-__all__ = ["chi_square_chance", "cosine_tests", "group_tests", "lone_test", "tail_surprise"]
+__all__ = [
+    "shortest_runs",
+    "chi_square_chance",
+    "cosine_tests",
+    "group_tests",
+    "lone_test",
+    "tail_surprise",
+]

@@ -2,11 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from scantid._arrays import Floats, Integers
-from scantid._linalg import factor
+from scantid._linalg import congruent, factor, times
+from scantid._stack import anywhere, for_each, only, strays, where
 from scantid.quantized._model.priors import Prior, Ridge, SmoothDecay, Sparse
 from scantid.quantized._solve.ascent import Ascent, Outcome
 from scantid.quantized._solve.maximum import Maximum
@@ -22,7 +25,7 @@ def units_of(objective: Objective) -> Floats:
     coordinates = objective.coordinates
     if not coordinates.units.all():
         Squares(objective)  # it learns them
-    units = coordinates.units[coordinates.unknowns.taps]
+    units = coordinates.units[..., coordinates.unknowns.taps]
     return np.where(units, units, 1)
 
 
@@ -32,22 +35,48 @@ def maximise_evidence(
     solve: Callable[[Objective, Ascent | None], Maximum],
 ) -> Maximum:
     """The maximum under each term's prior. `solve` is also given the last round's ascent."""
-    tuners = [pair for name, prior in priors.items() for pair in _tuners(objective, name, prior)]
-    p, known = objective.coordinates.unknowns.taps.stop, None
-    for _ in range(ROUNDS):
+    units, p = units_of(objective), objective.coordinates.unknowns.taps.stop
+    tuners = dict[Any, list[tuple[Integers, Tuner]]]()  # those of each lane
+
+    def precision_of(lane: Any) -> Floats:
+        if lane not in tuners:
+            tuners[lane] = [
+                each for pair in priors.items() for each in _tuners(objective, *pair, units[lane])
+            ]
         precision = np.zeros((p, p))
-        for places, tuner in tuners:
+        for places, tuner in tuners[lane]:
             precision[places[:, None], places] = tuner.precision()
+        return precision
+
+    def adapt(marginals: dict[int, tuple[Floats, Floats]], lane: Any) -> float:
+        return sum(
+            tuners[lane][k][1].adapt(own[lane], pull[lane]) for k, (own, pull) in marginals.items()
+        )
+
+    precision, known, moves = for_each(precision_of), None, np.True_
+    kinds = next(iter(tuners.values()))
+    for _ in range(ROUNDS):
         found = solve(replace(objective, precision=precision), known)
-        known, adapting = found.ascent, [pair for pair in tuners if type(pair[1]) is not Tuner]
-        _note_left_out(found, tuners)
-        if sum(tuner.adapt(*_marginal(found, places)) for places, tuner in adapting) < LEAST_GAIN:
+        _note_left_out(found, kinds)
+        marginals = {
+            k: _marginal(found, places)
+            for k, (places, tuner) in enumerate(kinds)
+            if type(tuner) is not Tuner
+        }
+        with only(moves):
+            moves = bool(marginals) and for_each(partial(adapt, marginals)) >= LEAST_GAIN
+        if not anywhere(moves):
             return found
-    found.ascent.outcome = Outcome.STUCK
+        with only(moves):
+            precision, known = where(moves, for_each(precision_of), precision), found.ascent
+    if strays(moves):
+        found.ascent.outcome = Outcome.STUCK
     return found
 
 
-def _tuners(objective: Objective, name: str, prior: Prior) -> list[tuple[Integers, Tuner]]:
+def _tuners(
+    objective: Objective, name: str, prior: Prior, units: Floats
+) -> list[tuple[Integers, Tuner]]:
     """Those of one term, each with its unknowns."""
     record = objective.likelihood.record
     design, form = record.design, record.design.structure[name]
@@ -60,7 +89,7 @@ def _tuners(objective: Objective, name: str, prior: Prior) -> list[tuple[Integer
         norms[plant.weights.start] = 1 / np.linalg.norm(lattice.mixing[0])
     if isinstance(prior, Ridge) and prior.scale is not None:
         return [(places, Tuner((norms[places] * prior.scale) ** -2))]
-    units, length = units_of(objective), form.taps if form.has_lags else form.size
+    length = form.taps if form.has_lags else form.size
     if isinstance(prior, Sparse):
         return [(places, Selection(units[places], design.rails))]
     if isinstance(prior, SmoothDecay):
@@ -80,14 +109,15 @@ def _marginal(found: Maximum, places: Integers) -> tuple[Floats, Floats]:
     objective, z, sums = found.objective, found.final.z, found.final.sums
     assert sums.matrix is not None and objective.precision is not None
     unknowns, jacobian = objective.coordinates.unknowns, objective.coordinates.jacobian(z)
-    score, fisher = sums.score @ jacobian, jacobian.T @ sums.matrix @ jacobian
-    own = fisher[places[:, None], places]
-    fisher[unknowns.taps, unknowns.taps] += objective.precision
-    rest = np.delete(np.arange(len(z)), [*places, *(i for i in unknowns.each_rate if z[i] == 0)])
-    if len(rest):
-        shared = factor(fisher[rest[:, None], rest]).whiten(fisher[places[:, None], rest])
-        own = own - shared @ shared.T
-    return own, score[places] + own @ z[places]
+    score, fisher = times(jacobian.mT, sums.score), congruent(sums.matrix, jacobian)
+    own = fisher[..., places[:, None], places]
+    fisher[..., unknowns.taps, unknowns.taps] += objective.precision
+    for i in unknowns.each_rate:
+        fisher[z.T[i] == 0, i] = fisher[z.T[i] == 0, :, i] = 0
+    if len(rest := np.delete(np.arange(unknowns.size), places)):
+        shared = factor(fisher[..., rest[:, None], rest]).whiten(fisher[..., places[:, None], rest])
+        own = own - shared @ shared.mT
+    return own, score[..., places] + times(own, z[..., places])
 
 
 def _note_left_out(found: Maximum, tuners: list[tuple[Integers, Tuner]]) -> None:
