@@ -166,15 +166,23 @@ def _extend(
         span, anchor = sorted([bounds[k] - lead, bounds[k + 1]]), bounds[k] - shared / 2
         piece = track(recording, tuning, span[0], span[1], anchor)
         # What lies beyond a lock disturbs the smoothers, so creep up on its ends without that.
-        margin = FRAME / 2 * tuning.step
         is_short = piece is not None and len(piece) * tuning.step < 0.9 * (span[1] - span[0])
+
+        def again(piece: Piece, symbols: float) -> Piece:
+            start, stop = (
+                piece.at(0) - symbols * tuning.step,
+                piece.at(len(piece)) + symbols * tuning.step,
+            )
+            return (
+                track(recording, tuning, max(span[0], start), min(span[1], stop), anchor) or piece
+            )
+
         for _ in range(CREEPS * is_short):
             assert piece is not None
-            tried = [
-                max(span[0], piece.at(0) - margin),
-                min(span[1], piece.at(len(piece)) + margin),
-            ]
-            before, piece = piece, track(recording, tuning, tried[0], tried[1], anchor) or piece
+            before, piece = piece, again(piece, FRAME / 2)
+            edge = len(piece) * (direction > 0), len(before) * (direction > 0)
+            if direction * (piece.at(edge[0]) - before.at(edge[1])) < -BLOCK / 2 * tuning.step:
+                piece = again(before, 0)  # even that margin has cost it ground
             if len(piece) < len(before) + 2 * BLOCK:
                 return piece if len(piece) > len(before) - 2 * BLOCK else before
         return piece
