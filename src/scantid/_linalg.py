@@ -92,7 +92,7 @@ def with_diagonal(matrix: Floats, entries: Floats) -> Floats:
 def times(matrix: Floats, vectors: Floats) -> Floats:
     """The matrix times a vector, or times each of several."""
     if matrix.ndim == 2:
-        return vectors.dot(matrix.T)
+        return vectors.dot(matrix.T)  # type: ignore[no-any-return]
     if vectors.ndim == 3:
         return (vectors.swapaxes(0, 1) @ matrix.mT).swapaxes(0, 1)
     if len(lanes := np.flatnonzero(live())) > len(matrix) / 4:

@@ -124,7 +124,7 @@ def common(values: Any) -> Any:
 def where(condition: Each, ours: Result, theirs: Any) -> Result:
     """Choose lane by lane between numbers, arrays, or tuples and dataclasses of those."""
     if not getattr(condition, "ndim", 0):
-        return ours if condition else theirs  # type: ignore[no-any-return]
+        return ours if condition else theirs
     return _merged(condition, ours, theirs)  # type: ignore[no-any-return]
 
 
@@ -136,13 +136,14 @@ def _merged(mask: Array, ours: Any, theirs: Any) -> Any:
         return ours._make(parts) if hasattr(ours, "_make") else tuple(parts)
     if not isinstance(ours, np.ndarray | float) and is_dataclass(ours):
         pairs = ((getattr(ours, each.name), getattr(theirs, each.name)) for each in fields(ours))
-        return type(ours)(*(_merged(mask, *pair) for pair in pairs))
+        kind: Any = type(ours)
+        return kind(*(_merged(mask, *pair) for pair in pairs))
     axes = max(getattr(ours, "ndim", 0), getattr(theirs, "ndim", 0))
     if not axes and ours == theirs:
         return ours
     if axes > 1 and np.shape(ours) == np.shape(theirs):  # rows are copied faster than entries
         merged, (lanes,) = theirs.copy(), mask.nonzero()
-        merged[lanes] = ours[lanes]
+        merged[lanes] = np.asarray(ours)[lanes]
         return merged
     return np.where(mask.reshape(-1, *[1] * (axes - 1)), ours, theirs)
 

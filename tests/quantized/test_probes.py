@@ -121,7 +121,9 @@ def test_a_group_is_tested_without_the_other_groups(seed, batches, split):
     information = columns.T @ columns
     raw = rng.normal(0.3, 1, (batches, 12)) @ columns / np.sqrt(batches)
     root = linalg.cholesky(information)
-    outcomes, deviates = scores.group_tests(root, raw @ linalg.inv(root), batches, groups, batches - 1)
+    outcomes, deviates = scores.group_tests(
+        root, raw @ linalg.inv(root), batches, groups, batches - 1
+    )
     for group, (chance, excess) in zip(groups, outcomes, strict=True):
         white = raw[:, group] @ linalg.inv(linalg.cholesky(information[group, group]))
         totals, variances = white.sum(0), np.maximum(batches * white.var(0, ddof=1), 1)

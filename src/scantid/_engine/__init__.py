@@ -8,7 +8,7 @@ from scantid._engine.team import Team, default_workers
 from scantid._kernels.tiles import readable
 
 __all__ = [
-    "VECTOR", "Opener", "Record", "Rows", "Team", "batches", "check_finite", "default_workers", "first_row",
-    "first_rows", "native", "one_run", "plan", "probe", "readable", "serial_blas", "share", "spread",
-    "width_of",
+    "VECTOR", "Opener", "Record", "Rows", "Team", "batches", "check_finite", "default_workers",
+    "first_row", "first_rows", "native", "one_run", "plan", "probe", "readable", "serial_blas",
+    "share", "spread", "width_of",
 ]  # fmt: skip

@@ -53,7 +53,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add = system.add_argument
     add("--input", action="append", required=True, metavar="COL", help="repeat for several")
-    add("--output", required=True, metavar="COL", help="the bits, or a quantizer's codes")
+    add(
+        "--output",
+        action="append",
+        required=True,
+        metavar="COL",
+        help="bits or codes; repeat to fit several",
+    )
     either = system.add_mutually_exclusive_group().add_argument
     either(
         "--taps", type=count_or_auto, metavar="N|auto", help="of a finite response to each input"
@@ -112,12 +118,14 @@ def run(options: argparse.Namespace) -> int:
     """Run the command."""
     solver = _solver(options)
     optional = [options.weights, options.threshold_column, options.flips_column]
-    wanted = [*options.input, options.output, *filter(None, optional)]
+    wanted = [*options.input, *options.output, *filter(None, optional)]
     with opened(options, wanted) as (columns, _, rate):
         rate = rate if options.rate is None else as_number(options.rate, "rate", positive=True)
         inputs = columns[: len(options.input)]
         u = inputs[0] if len(inputs) == 1 else np.column_stack(inputs)
-        readings, *rest = columns[len(inputs) :]
+        rest = list(columns[len(inputs) :])
+        outputs = {name: rest.pop(0) for name in options.output}
+        readings = outputs[options.output[0]]
         weights, threshold, flips = (rest.pop(0) if name else None for name in optional)
         sensor = _sensor(options, threshold, flips)
         past = picked(options, "delay", "initial", "feedback")
@@ -140,6 +148,7 @@ def run(options: argparse.Namespace) -> int:
         elif taps == "auto":
             taps = _longest(best, as_count(options.max_taps, "max_taps"), 0)
         common |= picked(options, "cov")
+        fit: qz.Fit | qz.Fits
         if taps is None and options.poles is None:
             fit = select(term(1), readings, sensor, **common)
         else:
@@ -149,8 +158,13 @@ def run(options: argparse.Namespace) -> int:
                     "input": terms,
                     "drift": trend(as_count(options.trend, "trend", 1, MOST_PIECES)),
                 }
-            fit = qz.fit(terms, readings, sensor, **common, **solver)
-    return emit(fit, options, sound=fit.trusted, units={"dt": 1 / rate} if rate else {})
+            if len(outputs) > 1:
+                fit = qz.fit_many(terms, outputs, sensor, **common, **solver)
+                fit = replace(fit, outcomes=tuple(fit.outcomes))  # worded while the file is open
+            else:
+                fit = qz.fit(terms, readings, sensor, **common, **solver)
+    units = {"dt": 1 / rate} if rate and len(outputs) == 1 else {}
+    return emit(fit, options, sound=bool(np.all(fit.trusted)), units=units)
 
 
 def _longest(best: Callable[[int], int], limit: int, room: int) -> int:
@@ -169,6 +183,8 @@ def _solver(options: argparse.Namespace) -> dict[str, Any]:
         solver["prior"] = qz.Sparse() if options.sparse else qz.SmoothDecay()
     if options.box or options.ball is not None:
         solver["within"] = qz.Box(*options.box) if options.box else qz.Ball(options.ball)
+    if len(options.output) > 1:
+        _check_several(options)
     if options.zeros is not None and options.poles is None:
         raise ValueError("--zeros goes with --poles.")
     if options.taps == "auto" and (solver or options.trend is not None):
@@ -184,6 +200,18 @@ def _solver(options: argparse.Namespace) -> dict[str, Any]:
             "no prior, bound or solver option. Give one of those two, or drop the others."
         )
     return solver
+
+
+def _check_several(options: argparse.Namespace) -> None:
+    if repeated := [name for k, name in enumerate(options.output) if name in options.output[:k]]:
+        raise ValueError(f"--output {repeated[0]} is given twice.")
+    if options.taps == "auto" or options.taps is options.poles is None:
+        raise ValueError(
+            "Several --output columns share one model: give --taps as a number, or --poles. To have "
+            "the model chosen, fit one output at a time."
+        )
+    if picked(options, "method", "start"):
+        raise ValueError("Several --output columns take no --method or --start.")
 
 
 def _sensor(

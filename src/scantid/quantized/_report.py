@@ -41,7 +41,7 @@ class Figures(NamedTuple):
     @property
     def stderr(self) -> Floats:
         """That of theta."""
-        return np.sqrt(np.maximum(diagonal(self.cov).real, 0))
+        return np.asarray(np.sqrt(np.maximum(diagonal(self.cov).real, 0)))
 
 
 @dataclass(frozen=True)

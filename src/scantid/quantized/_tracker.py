@@ -18,7 +18,7 @@ from scantid.quantized._report import report
 from scantid.quantized._result import Fit
 from scantid.quantized._stream.pieces import Intake
 from scantid.quantized._stream.state import MOST_HELD, State
-from scantid.quantized._stream.window import Window
+from scantid.quantized._stream.window import Recent
 
 LEAST_MEMORY = 10  # samples for each tap
 
@@ -82,7 +82,7 @@ class Tracker:
                 f"memory is {memory:g}, but {taps} taps need at least {LEAST_MEMORY * taps}. It is a "
                 "time constant in samples: a forgetting factor f is a memory of 1 / (1 - f)."
             )
-        self._state = State(link.identifiable(), memory, Window(term), Intake(link.levels))
+        self._state = State(link.identifiable(), memory, Recent(term), Intake(link.levels))
         self._workers = None if workers is None else as_count(workers, "workers")
         self._outcome: Fit | str | None = None
 

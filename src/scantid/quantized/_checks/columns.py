@@ -35,7 +35,7 @@ class LagTest(ColumnTest):
         bands, signal = list(zip(self.bands, self.deviates, strict=True)), self.peak.signal
         if bands and not self._is_peak:
             signal = max(bands, key=lambda each: abs(each[1]))[0][0]
-        part = self.design.part_of(self.chosen[signal])
+        part = self.design.part_of(int(self.chosen[signal]))
         ends = [
             (k, lag) for (k, first, stop), z in bands if abs(z) > CLEAR for lag in (first, stop - 1)
         ]

@@ -54,7 +54,7 @@ class Drift(Diagnostic):
             return f"The offset drifts: add a {option('trend')}."
         return (
             "The system changes: fit steady stretches of the record, put NaN over a bad one, or "
-            f"follow it with a {option('Tracker')} of short memory."
+            "follow it with a Tracker of short memory."
         )
 
 

@@ -73,4 +73,4 @@ class Answers(Sequence[Answer]):
             loglik[records], relative[records] = draft.figures.logliks[lanes, -1], draft.relative
             trusted[records] = ~np.isin(lanes, [*failures])
         errors = {k: each for k in sorted(self.lone) if not isinstance(each := self.lone[k], Fit)}
-        return Overview(*map(frozen, (theta, stderr, loglik, trusted, relative)), errors)
+        return Overview._make([*map(frozen, (theta, stderr, loglik, trusted, relative)), errors])

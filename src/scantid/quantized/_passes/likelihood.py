@@ -51,7 +51,7 @@ class LikelihoodPass:
         )
         self.count, self.is_whole = self.rows.count, rows is None
         self.nominal = nominal(self.count)
-        self._columns = record.scales.centres.shape[-1]
+        self._columns: int = record.scales.centres.shape[-1]
         if chart := design.chart:
             self._columns += len(chart.lagged) + chart.made - chart.size
         self._may_be_single = self._single = record.fits_floats and self._columns >= SINGLE_COLUMNS
@@ -144,7 +144,7 @@ class LikelihoodPass:
             return np.concatenate([self.values(link, point[None]) for point in points])
         sums, prior = self._add(in_kernel(link), shape, points.swapaxes(0, -2)).T, self.record.prior
         self.weight = where(live(), sums[1, 0], self.weight)
-        return np.fmax(sums[0] + prior.value(points) if prior else sums[0], -np.inf)
+        return np.asarray(np.fmax(sums[0] + prior.value(points) if prior else sums[0], -np.inf))
 
     def changes(self) -> Each:
         """How many readings differ from the one before."""

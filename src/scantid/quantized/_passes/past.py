@@ -12,6 +12,8 @@ from scantid.quantized._passes.likelihood import MOST_BATCHES, LikelihoodPass
 from scantid.quantized._passes.record import SensorRecord
 from scantid.quantized._passes.sums import BatchSums, Order, Sums
 
+ADDED = "value", "weight", "squared_weight", "rows", "score", "matrix", "bins"
+
 
 class Past(NamedTuple):
     """The sums of a final pass at the kernel's parameters v. Its batches count the stream's rows."""
@@ -25,12 +27,10 @@ class Past(NamedTuple):
         assert sums.matrix is not None and sums.batches is not None and sums.bins is not None
         fall, batches, bins = sums.matrix @ step, None, None
         if final:  # each batch takes its share of the fall
-            scores, information, *rest = sums.batches
-            scores = scores - information[:, None] * (fall / (information.sum() or 1))
-            batches, bins = (
-                BatchSums(fading * scores, fading * information, *rest),
-                fading * sums.bins,
-            )
+            own, information = sums.batches, sums.batches.information
+            scores = own.scores - information[:, None] * (fall / (information.sum() or 1))
+            batches = own._replace(scores=fading * scores, information=fading * information)
+            bins = fading * sums.bins
         value = fading * (sums.value + step @ (sums.score - fall / 2))
         weights = fading * sums.weight, fading**2 * sums.squared_weight, sums.rows
         return Sums(
@@ -70,23 +70,15 @@ class StreamPass(LikelihoodPass):
         old = self.past.at(v, batch > 0, self._fading)
         if not self.count:
             return old
-        new = super()._sums(
-            link, order, v, old.batches and max(batch, old.batches.length // 4) or 0, **options
-        )
-        if old.batches and new.batches and old.bins is not None:
+        batch = max(batch, old.batches.length // 4) if old.batches else 0
+        new = super()._sums(link, order, v, batch, **options)
+        if old.batches and new.batches:
             starts = new.batches.starts + self._origin
-            old.batches = _joined(old.batches, new.batches._replace(starts=starts), self._oldest)
-            old.bins += new.bins
-        return Sums(
-            old.value + new.value,
-            old.weight + new.weight,
-            old.squared_weight + new.squared_weight,
-            old.rows + new.rows,
-            old.score + new.score,
-            None if new.matrix is None else old.matrix + new.matrix,
-            old.batches,
-            old.bins,
-        )
+            new.batches = _joined(old.batches, new.batches._replace(starts=starts), self._oldest)
+        for name in ADDED:
+            if (own := getattr(new, name)) is not None:
+                setattr(new, name, own + getattr(old, name))
+        return new
 
 
 def _joined(old: BatchSums, new: BatchSums, oldest: int) -> BatchSums:

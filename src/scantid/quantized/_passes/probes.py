@@ -190,7 +190,7 @@ def probe_pass(
     duties = np.where(rests, squares / count / 2, 1).min(-1, initial=1)
     if correlates:
         lagged /= np.sqrt(squares / count * spread_over(energy) + 1e-200)[..., None]
-    outputs, unit = np.concatenate(outputs, -2), np.sqrt(variance + (variance == 0))
+    sampled_outputs, unit = np.concatenate(outputs, -2), np.sqrt(variance + (variance == 0))
     return Probed(
         layout,
         chosen,
@@ -201,7 +201,7 @@ def probe_pass(
         products / unit,
         (skipping - products**2 / energy) / unit,
         functools.reduce(larger, largest),
-        quantile_ranges(outputs.reshape(*lanes, -1, 1), 0.1).T[0, 1] / 2.56,
+        quantile_ranges(sampled_outputs.reshape(*lanes, -1, 1), 0.1).T[0, 1] / 2.56,
         rows.count,
         wild > 0,
         larger(duties, BUSY / MOST_SPARSITY),

@@ -200,8 +200,8 @@ class SensorRecord:
         sizes: Floats = self.spreads
         if anywhere(~sizes.all(-1)):
             sizes, samples = sizes.copy(), self._sampled(64, min(64, len(self.design))).mT
-            for place in zip(*(sizes == 0).nonzero(), strict=True):
-                sizes[place] = _typical_move(samples[place], self.centres[place])
+            for k in zip(*(sizes == 0).nonzero(), strict=True):
+                sizes[k] = _typical_move(samples[k], self.centres[k])
         return sizes
 
     def find_sizes(self, information: Floats | None) -> None:

@@ -10,10 +10,10 @@ from scantid._kernels.scores import (
 from scantid._kernels.tiles import shortest_runs
 
 __all__ = [
-    "shortest_runs",
     "chi_square_chance",
     "cosine_tests",
     "group_tests",
     "lone_test",
+    "shortest_runs",
     "tail_surprise",
 ]

@@ -9,7 +9,7 @@ import numpy as np
 
 from scantid._arrays import Floats, Integers
 from scantid._linalg import congruent, factor, times
-from scantid._stack import anywhere, for_each, only, strays, where
+from scantid._stack import Each, anywhere, for_each, only, strays, where
 from scantid.quantized._model.priors import Prior, Ridge, SmoothDecay, Sparse
 from scantid.quantized._solve.ascent import Ascent, Outcome
 from scantid.quantized._solve.maximum import Maximum
@@ -53,7 +53,8 @@ def maximise_evidence(
             tuners[lane][k][1].adapt(own[lane], pull[lane]) for k, (own, pull) in marginals.items()
         )
 
-    precision, known, moves = for_each(precision_of), None, np.True_
+    precision, known = for_each(precision_of), None
+    moves: Each = True
     kinds = next(iter(tuners.values()))
     for _ in range(ROUNDS):
         found = solve(replace(objective, precision=precision), known)

@@ -73,7 +73,7 @@ class Problem:
         """The highest log-likelihood that a search meets, without prior or bounds."""
         plain = replace(self, priors={}, within=None)._objective()
         with suppress(NotIdentifiableError):
-            return search(plain, 1e-3, NEWTON_STEPS).summit
+            return float(search(plain, 1e-3, NEWTON_STEPS).summit)
         return -np.inf
 
     def freed(self, names: Collection[str]) -> Self:

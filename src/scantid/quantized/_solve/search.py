@@ -71,7 +71,9 @@ def search(
     """
     kept: list[Ascent] = []
     objectives, rows = list(stages(whole)), whole.likelihood.count
-    concave, unsure, faint = whole.coordinates.link.is_concave or rough, np.False_, np.False_
+    concave = whole.coordinates.link.is_concave or rough
+    unsure: Each = np.False_
+    faint: Each = np.False_
     if known and known.converged and len(objectives) > 1:
         objectives, kept = [whole], [known]
     for objective in objectives:

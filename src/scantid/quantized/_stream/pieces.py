@@ -17,7 +17,7 @@ MOST_SAMPLES = 1 << 17  # of a piece that are converted at once
 MOST_PIECES = 64
 
 
-class Piece(NamedTuple):
+class Parcel(NamedTuple):
     """Samples with a column for each input, and their readings in single precision."""
 
     samples: Array
@@ -38,10 +38,10 @@ class Intake(NamedTuple):
 
     levels: int
     pattern: Pattern | None = None
-    pieces: tuple[Piece, ...] = ()
+    pieces: tuple[Parcel, ...] = ()
     rows: int = 0
 
-    def taken_apart(self, u: Any, readings: Any) -> Iterator[tuple[Piece, Pattern]]:
+    def taken_apart(self, u: Any, readings: Any) -> Iterator[tuple[Parcel, Pattern]]:
         """A user's piece in parts of a bounded size, each with the pattern of the stream so far."""
         check_aligned(u=index_of(u), readings=index_of(readings))
         u, readings = ([each] if np.isscalar(each) else each for each in (u, readings))
@@ -65,9 +65,9 @@ class Intake(NamedTuple):
             with worded(ROWS, lambda row, first=first: f"row {first + row} of the piece"):
                 _check_samples(samples)
                 pattern = pattern._replace(low=_low_of(codes, self.levels, pattern.low))
-            yield Piece(samples, codes.astype("c8" if pattern.is_complex else "f4")), pattern
+            yield Parcel(samples, codes.astype("c8" if pattern.is_complex else "f4")), pattern
 
-    def extended(self, piece: Piece, pattern: Pattern) -> "Intake":
+    def extended(self, piece: Parcel, pattern: Pattern) -> "Intake":
         """With one more piece."""
         earlier = self.pieces if len(self.pieces) < MOST_PIECES else (joined(*self.pieces),)
         return Intake(self.levels, pattern, (*earlier, piece), self.rows + len(piece.readings))
@@ -84,9 +84,9 @@ class Intake(NamedTuple):
         return old._replace(names=old.names or new.names)
 
 
-def joined(*pieces: Piece) -> Piece:
+def joined(*pieces: Parcel) -> Parcel:
     """End to end."""
-    return Piece(*map(np.concatenate, zip(*pieces, strict=True)))
+    return Parcel(*map(np.concatenate, zip(*pieces, strict=True)))
 
 
 def _check_samples(samples: Array) -> None:

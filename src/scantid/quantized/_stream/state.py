@@ -25,7 +25,7 @@ from scantid.quantized._solve.objective import Objective
 from scantid.quantized._solve.problem import NEWTON_STEPS, Problem
 from scantid.quantized._stream.pieces import Intake
 from scantid.quantized._stream.review import Review
-from scantid.quantized._stream.window import Window
+from scantid.quantized._stream.window import Recent
 
 WINDOW, GATHERED = 12_000, 2000  # rows: those that are kept, and the fewest that are worth a pass
 MOST_HELD, MOST_UNSEEN = 1 << 18, 1 << 19  # rows: before a fit is sound, and between reviews
@@ -57,7 +57,7 @@ class StreamProblem(Problem):
     def solve(self) -> Maximum:
         coordinates = Coordinates(self.link, self.likelihood.record.scales)
         objective, basis = Objective(self.likelihood, coordinates), coordinates.basis
-        z = np.linalg.lstsq(basis, self.likelihood.past.v - coordinates.origin)[0]
+        z = np.linalg.lstsq(basis, self.likelihood.past.v - coordinates.origin)[0].astype(float)
         z[coordinates.unknowns.rates] = z[coordinates.unknowns.rates].clip(0)
         if (ascent := newton(objective, z, self.tol, self.max_iter)) is None:
             raise NoFiniteEstimateError("The likelihood overflows.", np.zeros(len(z)))
@@ -73,7 +73,7 @@ class State:
 
     link: Link
     memory: float
-    window: Window
+    window: Recent
     intake: Intake
     anchor: Anchor | None = None
     due: int = WINDOW
@@ -113,7 +113,7 @@ class State:
         tests += [drift, Signal(found, 1), Information(found)]
         return Examined(found, tests, None, review.correlation, drift.course)
 
-    def _examined(self, window: Window, memory: float, team: Team) -> Examined:
+    def _examined(self, window: Recent, memory: float, team: Team) -> Examined:
         """The batch fit of a window's rows."""
         with worded(ROWS, lambda row: f"row {window.origin + row}"):
             return examine(

@@ -11,12 +11,12 @@ from scantid._terms.design import Design
 from scantid._terms.lags import Lags
 from scantid.quantized._model.links import Link
 from scantid.quantized._passes.record import SensorRecord
-from scantid.quantized._stream.pieces import Intake, Piece, joined
+from scantid.quantized._stream.pieces import Intake, Parcel, joined
 
 OLDEST = 100  # times the memory, past which a weight would only slow the arithmetic
 
 
-class Window(NamedTuple):
+class Recent(NamedTuple):
     """The `term` on the rows at hand, their `readings`, and the stream's row at which they start."""
 
     term: Lags
@@ -33,23 +33,22 @@ class Window(NamedTuple):
         """The first of them whose input has not all come."""
         return self.end - self.term.lead
 
-    def extended(self, intake: Intake) -> "Window":
+    def extended(self, intake: Intake) -> "Recent":
         """With the pieces that wait."""
         assert intake.pattern is not None
-        samples, readings = joined(
-            *[Piece(*self.term.signals, self.readings)] * (self.end > 0), *intake.pieces
-        )
-        return Window(
+        own = [Parcel(self.term.signals[0], self.readings)] if self.end else []
+        samples, readings = joined(*own, *intake.pieces)
+        return Recent(
             replace(self.term, signals=(samples,), names=intake.pattern.names),
             readings,
             self.origin,
         )
 
-    def last(self, rows: float) -> "Window":
+    def last(self, rows: float) -> "Recent":
         """With no more than so many rows that a fit can use."""
         gone = int(max(len(self.readings) - rows - self.term.reach - self.term.lead, 0))
         term = replace(self.term, signals=(self.term.signals[0][gone:].copy(),))
-        return Window(term, self.readings[gone:].copy(), self.origin + gone)
+        return Recent(term, self.readings[gone:].copy(), self.origin + gone)
 
     def record(self, link: Link, memory: float, ranges: Floats | None = None) -> SensorRecord:
         """The rows, with weights that fall with their age."""
