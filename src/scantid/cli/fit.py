@@ -207,8 +207,8 @@ def _check_several(options: argparse.Namespace) -> None:
         raise ValueError(f"--output {repeated[0]} is given twice.")
     if options.taps == "auto" or options.taps is options.poles is None:
         raise ValueError(
-            "Several --output columns share one model: give --taps as a number, or --poles. To have "
-            "the model chosen, fit one output at a time."
+            "Several --output columns share one model: give --taps as a number, or --poles. To "
+            "have the model chosen, fit one output at a time."
         )
     if picked(options, "method", "start"):
         raise ValueError("Several --output columns take no --method or --start.")

@@ -195,7 +195,7 @@ class Fits(Saveable):
         return picture.draw(self, self._comparable())
 
     def _comparable(self) -> Array:
-        """The trusted records, or else all that were fitted; and of those, the ones in the same units."""
+        """The trusted records or else all that were fitted, as far as they share their units."""
         shown = self.trusted if self.trusted.any() else ~np.isnan(self.loglik)
         return np.asarray(shown & (self.relative == self.relative[shown].all()))
 
@@ -223,8 +223,9 @@ class Fits(Saveable):
             names = ", ".join(f"{name} {count:,}" for name, count in counts.most_common())
             fit = self[doubted[0]]
             remarks.append(
-                f"Fitted but not trusted: {len(doubted):,} of {len(self):,} records (failed checks: {names}). "
-                f"The first is {self._label(doubted[0])}: {fit.checks[_failed(fit)[0]].message}"
+                f"Fitted but not trusted: {len(doubted):,} of {len(self):,} records (failed "
+                f"checks: {names}). The first is {self._label(doubted[0])}: "
+                f"{fit.checks[_failed(fit)[0]].message}"
             )
         if 0 < (count := self.relative.sum()) < fitted.sum():
             remarks.append(

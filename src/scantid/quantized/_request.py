@@ -13,7 +13,7 @@ from scantid.quantized._model.constraints import Constraint
 from scantid.quantized._model.links import Link
 from scantid.quantized._model.priors import Prior, priors_of
 from scantid.quantized._model.sensors import Sensor, check_sensor, link_of
-from scantid.quantized._passes.record import Member
+from scantid.quantized._passes.members import Member
 from scantid.quantized._report import CovKind, report
 from scantid.quantized._result import Fit
 from scantid.quantized._solve.guess import pass_for

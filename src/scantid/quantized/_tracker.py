@@ -79,19 +79,18 @@ class Tracker:
         memory = math.inf if memory is None else as_number(memory, "memory", positive=True)
         if memory < LEAST_MEMORY * taps:
             raise ValueError(
-                f"memory is {memory:g}, but {taps} taps need at least {LEAST_MEMORY * taps}. It is a "
-                "time constant in samples: a forgetting factor f is a memory of 1 / (1 - f)."
+                f"memory is {memory:g}, but {taps} taps need at least {LEAST_MEMORY * taps}. It "
+                "is a time constant in samples: a forgetting factor f is a memory of 1 / (1 - f)."
             )
         self._state = State(link.identifiable(), memory, Recent(term), Intake(link.levels))
         self._workers = None if workers is None else as_count(workers, "workers")
         self._outcome: Fit | str | None = None
 
     def __repr__(self) -> str:
-        window, memory = self._state.window, self._state.memory
-        return (
-            f"Tracker(taps={window.term.taps}, delay={window.term.delay}, "
-            f"memory={f'{memory:g}' if memory < math.inf else None}, samples={window.end + self._state.intake.rows})"
-        )
+        state, term = self._state, self._state.window.term
+        memory = f"{state.memory:g}" if state.memory < math.inf else None
+        samples = state.window.end + state.intake.rows
+        return f"Tracker(taps={term.taps}, delay={term.delay}, memory={memory}, samples={samples})"
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_state": self._advanced(self._state), "_outcome": None}

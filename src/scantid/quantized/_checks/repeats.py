@@ -6,7 +6,7 @@ from scantid._engine import native
 from scantid._stack import smaller, where
 from scantid.quantized._checks.diagnostic import Diagnostic
 from scantid.quantized._checks.significance import Finding
-from scantid.quantized._passes.record import Member
+from scantid.quantized._passes.members import Member
 from scantid.quantized._passes.scores import shortest_runs
 from scantid.quantized._solve.maximum import Maximum
 

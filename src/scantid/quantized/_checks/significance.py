@@ -36,7 +36,7 @@ LACKING = Finding(0, 1.001 * MATERIAL)  # a failure for want of evidence, which 
 
 
 def sized(outcomes: Floats, yardstick: Each) -> list[Finding]:
-    """From rows of a test's chance and excess squared score. A flaw of size 1 gives the `yardstick`."""
+    """From tests' chances and excess squared scores. A flaw of size 1 gives the `yardstick`."""
     chances, excesses = outcomes.T
     return [*map(Finding, np.minimum(chances, 1), np.sqrt(excesses / larger(yardstick, 1e-200)))]
 

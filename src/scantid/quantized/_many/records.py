@@ -12,7 +12,7 @@ from scantid._terms.design import Design
 from scantid._terms.matrix import as_term
 from scantid._terms.term import Term
 from scantid._terms.trend import Trend
-from scantid.quantized._passes.record import Member
+from scantid.quantized._passes.members import Member
 
 
 class Unpacked(NamedTuple):
@@ -31,13 +31,12 @@ class Records:
         count = len(self.readings)
         if not count:
             raise ValueError("readings hold no record.")
-        self.is_shared = (
-            not isinstance(regressors, list | tuple) and np.ndim(_shape_of(regressors)) != 3
-        )
+        is_list = isinstance(regressors, list | tuple)
+        self.is_shared = not is_list and getattr(regressors, "ndim", 2) != 3
         if self.is_shared:
             regressors = _as_terms(regressors)
             _check_length(len(Design(regressors)), self.readings)
-        elif not isinstance(regressors, list | tuple):
+        elif not is_list:
             regressors = as_array(regressors, "regressors", complex_ok=True)
         self.regressors = [regressors] * count if self.is_shared else regressors
         self.weights: Sequence[Any] = [weights] * count
@@ -103,11 +102,6 @@ def _ready(array: Array, rows: int) -> Array:
     return array if readable(array) else native(as_array(array, "an array", complex_ok=True))
 
 
-def _shape_of(regressors: Any) -> Any:
-    """An empty array with as many axes."""
-    return np.empty((0,) * getattr(regressors, "ndim", 2))
-
-
 def _vectors(value: Any, name: str) -> tuple[Sequence[Any], tuple[str, ...]]:
     """One for each record, and their names if they have any."""
     if columns := [*value.items()] if isinstance(value, Mapping) else named_columns(value):
@@ -138,8 +132,8 @@ def _check_length(rows: int, readings: Any) -> None:
     if rows not in lengths:
         raise ValueError(
             f"The regressors have {rows:,} rows, but the first of {len(readings):,} records has "
-            f"{np.size(readings[0]):,} readings. An array has a record in each row, and a table one "
-            "in each column. If each has its own regressors, give a list of those."
+            f"{np.size(readings[0]):,} readings. An array has a record in each row, and a table "
+            "one in each column. If each has its own regressors, give a list of those."
         )
 
 

@@ -34,7 +34,7 @@ class Plan(NamedTuple):
 
 
 class Solved(NamedTuple):
-    """A stack's `draft`: the `records` that it kept, their `lanes`, and the checks of any that fail."""
+    """A stack's `draft`, the `records` that it kept, their `lanes`, and any failed checks."""
 
     draft: Draft
     records: Integers

@@ -16,7 +16,8 @@ from scantid._terms.chart import Tangent
 from scantid._terms.lattice import MOST_ANGLE
 from scantid.quantized._model.layout import Kernel
 from scantid.quantized._model.links import Link
-from scantid.quantized._passes.record import Member, Rails, SensorRecord
+from scantid.quantized._passes.members import Member, Rails
+from scantid.quantized._passes.record import SensorRecord
 from scantid.quantized._passes.stretches import add_stretches
 from scantid.quantized._passes.sums import Order, Shape, Sums
 
@@ -41,7 +42,7 @@ SINGLE_COLUMNS, SINGLE_PIVOT = 12, 0.03
 class LikelihoodPass:
     """Passes over all rows of a record, or over some `rows`.
 
-    They are `count` rows or, in a stack, at most so many. Probes are laid out for a `nominal` count.
+    They are `count` rows or, in a stack, at most so many. Probes go by a `nominal` count.
     """
 
     def __init__(self, record: SensorRecord, team: Team, rows: Rows[Rails] | None = None) -> None:
@@ -214,7 +215,7 @@ class LikelihoodPass:
 
 
 def nominal(rows: int) -> int:
-    """A short record's rows, rounded up by at most an eighth, so that many lengths share a stack."""
+    """A short record's rows, rounded up by at most an eighth, so that lengths can share a stack."""
     unit = 1 << max(rows.bit_length() - 4, 0)
     return rows if rows > MOST_ROUNDED else min(-(-rows // unit) * unit, MOST_ROUNDED)
 

@@ -1,4 +1,4 @@
-"""Rows that are gone, as a quadratic model of their log-likelihood; and the pass that adds new ones."""
+"""Rows that are gone, as a quadratic model of their log-likelihood; and a pass that adds more."""
 
 from typing import Any, NamedTuple
 
@@ -16,7 +16,7 @@ ADDED = "value", "weight", "squared_weight", "rows", "score", "matrix", "bins"
 
 
 class Past(NamedTuple):
-    """The sums of a final pass at the kernel's parameters v. Its batches count the stream's rows."""
+    """The sums of a final pass at the kernel's parameters v. Batches count the stream's rows."""
 
     v: Floats
     sums: Sums

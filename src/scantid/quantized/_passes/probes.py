@@ -25,7 +25,8 @@ from scantid.quantized._passes.likelihood import (
     information_order,
     nominal,
 )
-from scantid.quantized._passes.record import Rails, SensorRecord
+from scantid.quantized._passes.members import Rails
+from scantid.quantized._passes.record import SensorRecord
 from scantid.quantized._passes.sums import Shape, Sums, filled_batches
 
 RUN = 2752  # rows, which with the lags on either side fill a transform of 4,096
@@ -260,7 +261,7 @@ def _lagged_sums(traces: Floats, lags: int) -> Floats:
 def _runs(
     likelihood: LikelihoodPass, final: Sums, wanted: int, duty: float, length: int
 ) -> tuple[Integers, int]:
-    """All of a short record, or runs from wherever a long one shows its columns; and their length."""
+    """Runs and their length: all of a short record, or wherever a long one shows its columns."""
     (first, stop), total = likelihood.rows.runs[0].tolist(), likelihood.nominal
     if total < wanted / duty + length:
         length = -(-total // -(-total // length))

@@ -1,18 +1,15 @@
 """A design and its readings, checked and made ready for the kernels."""
 
-import itertools
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple, NoReturn, TypeAlias
+from typing import Any, NoReturn
 
 import numpy as np
 
 from scantid._arrays import Array, Floats, as_vector
-from scantid._engine import Opener, Record, first_row, first_rows, probe, readable, spread
+from scantid._engine import Opener, Record, first_row, first_rows, probe
 from scantid._errors import place
-from scantid._kernels.likelihood import LikelihoodKernel
 from scantid._kernels.scores import quantile_ranges
-from scantid._kernels.tiles import Columns
 from scantid._linalg import diagonal
 from scantid._stack import Each, anywhere, for_each, settled, strays
 from scantid._terms.design import Design, Wiring, rail_of
@@ -20,28 +17,18 @@ from scantid._terms.term import vectors
 from scantid.quantized._model.layout import Kernel, Scales
 from scantid.quantized._model.links import Link
 from scantid.quantized._model.plants import PoleGuess, WeakPrior
+from scantid.quantized._passes.members import Member, Opening, Rails, probe_each
 
 MOST_MOVES = 1000
 LONG = 20_000  # rows, from which more samples cost nothing
-
-
-Rails: TypeAlias = list[LikelihoodKernel]
-
-
-class Member(NamedTuple):
-    """One record of a stack: arrays of one length, which the kernels can read where they lie."""
-
-    signals: list[Array]
-    readings: Array
-    weights: Array | None
 
 
 class SensorRecord:
     """After the design's columns come any per-sample threshold, and the last reading if it matters.
 
     An `exact` record is for single passes at given taps: its columns are not centred, and its sums
-    are all in double precision. A design with plants needs a `guess`. `ranges` has the centres
-    and spreads of an earlier record, if this one must keep to them.
+    are all in double precision. A design with plants needs a `guess`. `ranges` are those of an
+    earlier record, if this one must keep to its centres and spreads.
 
     A stack has `members`. The other arguments are then those of the first, which is the longest.
     """
@@ -64,31 +51,18 @@ class SensorRecord:
         self.readings, self.weights = checked_rows(design, readings, weights)
         self.is_weighted, self.members = weights is not None, members
         self._thresholds = extra = [] if link.thresholds is None else [link.thresholds]
-        counts, first = (
-            design.wiring.counts,
-            members[0] if members else Member(design.signals, self.readings, self.weights),
-        )
-        self._first, self.signals = first, self._signals_of(first)
-        self.lengths = (
-            np.array([len(each.readings) for each in members]) if members else len(design)
-        )
-        self.centres, self.spreads = np.zeros((2, design.inputs + len(extra)))
-        if not exact:  # of each of the `signals`' columns
-            if ranges is None:
-                ranges = quantile_ranges(self._sampled(63 if len(design) < LONG else 255), 0.25)
-                ranges[..., 1, :] /= 1.35
-            self.centres, self.spreads = ranges[..., 0, :].copy(), ranges[..., 1, :].copy()
+        self._members = members or [Member(design.signals, self.readings, self.weights)]
+        self.signals, counts = self._signals_of(self._members[0]), design.wiring.counts
+        self.lengths = self.of_each(lambda member: len(member.readings))
+        if exact:
+            ranges = np.zeros((2, design.inputs + len(extra)))
+        self.ranges = self._ranges() if ranges is None else ranges
+        self.centres, self.spreads = self.ranges.swapaxes(0, -2)  # of the `signals`' columns
         centres, spreads = self.centres.T, self.spreads.T
-        for part in design.parts if design.is_complex else ():  # the rails exchange the columns
-            real, imaginary = np.split((centres**2 + spreads**2)[part.inputs], 2)
-            centres[part.inputs] = 0
-            spreads[part.inputs] = np.concatenate([np.sqrt((real + imaginary) / 2)] * 2)
         if link.has_band:
             extra, side = [*extra, self.readings], np.ones_like(centres[:1])
-            centres, spreads = (
-                np.concatenate([centres, 0 * side]),
-                np.concatenate([spreads, side / 2]),
-            )
+            centres = np.concatenate([centres, 0 * side])
+            spreads = np.concatenate([spreads, side / 2])
         taps, delays, guards, _, _ = design.wiring
         late = [0] * (len(extra) - link.has_band) + [1] * link.has_band
         wiring = Wiring(
@@ -107,24 +81,18 @@ class SensorRecord:
         self.memory = 0
         if design.chart:
             self._scale_made_columns()
-        present, centres = [self.is_weighted, link.flips is not None], centres.T.copy()
-
-        def arrays_of(member: Member) -> list[Array]:
-            arrays = [*member.signals, *self._thresholds, *[member.readings] * (1 + link.has_band)]
-            return arrays + [each for each in (member.weights, link.flips) if each is not None]
-
-        if members and not all(
-            isinstance(each, np.ndarray) and readable(each.real) for each in arrays_of(members[0])
-        ):
-            strays()  # for the sensor's own arrays
-        opener: Opener[Rails] = partial(_open, wiring, centres, present)
+        opening = Opening(wiring, centres.T.copy(), self.is_weighted, link.flips is not None)
+        lanes = [
+            [*signals, *self._thresholds, *[own] * (1 + link.has_band)]
+            + [each for each in (weights, link.flips) if each is not None]
+            for signals, own, weights in self._members
+        ]
+        opener: Opener[Rails] = opening.of_one
         if members:
-            opener = partial(
-                _open_all, wiring, centres, present, [*map(arrays_of, members)], design.lead
-            )
-        self.arrays = Record(
-            arrays_of(first), opener, max(design.reach, link.has_band), design.lead
-        )
+            opener = partial(opening.of_stack, lanes, design.lead)
+        self.arrays = Record(lanes[0], opener, max(design.reach, link.has_band), design.lead)
+        if self.arrays.opened is None:
+            strays()
         self.fits_floats = not (weights is not None or guess) and not anywhere(
             ~((spreads > 1e-8) & (spreads < 1e8)).all(0)
         )
@@ -132,7 +100,18 @@ class SensorRecord:
 
     def of_each(self, function: Callable[[Member], Any]) -> Each:
         """A function's value for the record or, in an array, for each live one of a stack."""
-        return for_each(lambda lane: function(self.members[lane] if self.members else self._first))
+        return for_each(lambda lane: function(self._members[lane or 0]))
+
+    def _ranges(self) -> Floats:
+        """A centre and a spread for each column, from a few rows, whatever outliers there are."""
+        ranges = quantile_ranges(self._sampled(63 if len(self.design) < LONG else 255), 0.25)
+        centres, spreads = ranges.T[:, 0], ranges.T[:, 1]
+        spreads /= 1.35
+        for part in self.design.parts if self.design.is_complex else ():  # rails exchange columns
+            real, imaginary = np.split((centres**2 + spreads**2)[part.inputs], 2)
+            centres[part.inputs] = 0
+            spreads[part.inputs] = np.concatenate([np.sqrt((real + imaginary) / 2)] * 2)
+        return ranges
 
     def _signals_of(self, member: Member) -> list[Array]:
         own, counts = member.signals, self.design.wiring.counts
@@ -140,30 +119,9 @@ class SensorRecord:
 
     def _sampled(self, count: int, length: int = 1) -> Floats:
         """Runs of rows from all over the `signals`, side by side."""
-        if not self.members:
-            return np.column_stack(probe(self.signals, count, length))
-        longest, place = min(len(self.design) // length, count) * length, 0
-        samples = np.full((len(self.members), longest, self.centres.shape[-1]), np.nan)
-        for rows, group in itertools.groupby(self.members, lambda each: len(each.readings)):
-            starts = spread(0, rows, min(rows // length, count), length)
-            picks, first = (starts[:, None] + np.arange(length)).ravel(), 0
-            lanes = [self._signals_of(each) for each in group]
-            for signals in zip(*lanes, strict=True):
-                is_shared = all(each is signals[0] for each in signals)
-                found = np.array(
-                    [
-                        each.take(picks, 0) if each.flags.c_contiguous else each[picks]
-                        for each in signals[: 1 if is_shared else None]
-                    ]
-                )
-                found = found.reshape(len(found), len(picks), -1)
-                samples[
-                    place : place + len(lanes),
-                    : len(picks),
-                    first : (first := first + found.shape[2]),
-                ] = found
-            place += len(lanes)
-        return samples
+        if self.members:
+            return probe_each([*map(self._signals_of, self.members)], count, length)
+        return np.column_stack(probe(self.signals, count, length))
 
     def _scale_made_columns(self) -> None:
         """A trend's and a state's act on a part of the rows only."""
@@ -290,40 +248,6 @@ def check_codes(readings: Array, levels: int) -> None:
             f"readings hold both -1 ({place(minus_one[0])}) and 0 ({place(zero[0])}). Use 0 "
             "and 1, or -1 and +1, and NaN for a lost bit."
         )
-
-
-def _open(
-    wiring: Wiring, centres: Floats, present: list[bool], pieces: Sequence[Array], origin: int
-) -> Rails:
-    return [
-        LikelihoodKernel([each]) for each in _observed(wiring, centres, present, pieces, origin)
-    ]
-
-
-def _open_all(
-    wiring: Wiring,
-    centres: Floats,
-    present: list[bool],
-    lanes: list[list[Array]],
-    unused: int,
-    *_: Any,
-) -> Rails:
-    each = [
-        _observed(wiring, own, present, arrays, 0)
-        for own, arrays in zip(centres, lanes, strict=True)
-    ]
-    return [LikelihoodKernel(rail, unused) for rail in zip(*each, strict=True)]
-
-
-def _observed(
-    wiring: Wiring, centres: Floats, present: list[bool], pieces: Sequence[Array], origin: int
-) -> list[tuple[Columns, Array, Array | None, Array | None]]:
-    rest = list(pieces)
-    flips, weights = rest.pop() if present[1] else None, rest.pop() if present[0] else None
-    readings = rest.pop()
-    rails = [readings] if wiring.counts is None else [readings.real, readings.imag]
-    pairs = zip(wiring.columns(rest, origin, centres), rails, strict=True)
-    return [(columns, each, weights, flips) for columns, each in pairs]
 
 
 def _extended(values: Floats, filler: float, count: int) -> Floats:

@@ -8,7 +8,7 @@ from scantid._arrays import Floats, Integers
 from scantid._engine import Rows
 from scantid._kernels import likelihood as kernel
 from scantid._terms.chart import Frame, Tangent
-from scantid.quantized._passes.record import Rails
+from scantid.quantized._passes.members import Rails
 from scantid.quantized._passes.sums import BINNED, Order, Shape
 
 Key = tuple[int, int]

@@ -77,7 +77,7 @@ class Bounds:
 def _pinned(
     matrix: Floats, score: Floats, pins: dict[int, Each], z: Floats
 ) -> tuple[Floats, Floats]:
-    """A quadratic model whose step takes the entries that are pinned to 0, and so cuts them loose."""
+    """The quadratic model of the other entries, given that the pinned ones go to 0."""
     for i, pinned in pins.items():
         if anywhere(pinned):
             score, matrix = score + matrix[..., i] * spread_over(z.T[i] * pinned), matrix.copy()

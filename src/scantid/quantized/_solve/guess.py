@@ -14,8 +14,9 @@ from scantid._terms.term import vectors
 from scantid.quantized._model.links import Link
 from scantid.quantized._model.plants import PoleGuess
 from scantid.quantized._passes.likelihood import LikelihoodPass
+from scantid.quantized._passes.members import Member
 from scantid.quantized._passes.pilot import Pilot, pilots
-from scantid.quantized._passes.record import Member, SensorRecord, checked_rows
+from scantid.quantized._passes.record import SensorRecord, checked_rows
 from scantid.quantized._solve.poles import rough_trial, trials
 from scantid.quantized._solve.regression import Regression, Trial
 from scantid.quantized._solve.straighten import straightened

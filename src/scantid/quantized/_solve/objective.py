@@ -22,7 +22,8 @@ class Point:
     """The objective at z.
 
     `hessian` is minus the Hessian, and `information` what a covariance is made of. Either may be
-    missing, and the `sums` are kept only with the information. In a stack, a lane without a valid point has the `value` minus infinity.
+    missing, and the `sums` are kept only with the information. In a stack, a lane without a valid
+    point has the `value` minus infinity.
     """
 
     z: Floats

@@ -1,4 +1,4 @@
-"""The pieces of a stream as they arrive: checked, copied, and gathered until they are worth a pass."""
+"""A stream's pieces as they arrive: checked, copied, and gathered until they are worth a pass."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple

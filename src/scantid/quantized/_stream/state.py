@@ -1,4 +1,4 @@
-"""All that a tracker knows. A new piece gives a new state, so a failure leaves the old one whole."""
+"""All that a tracker knows. Each piece gives a new state, so a failure leaves the old one whole."""
 
 import math
 from contextlib import suppress
@@ -102,7 +102,7 @@ class State:
         return replace(state, window=window.last(WINDOW)) if state.anchor else state
 
     def examined(self, team: Team) -> Examined:
-        """The fit of the whole stream. Without an anchor, its rows count from the window's first."""
+        """The fit of the whole stream. Without an anchor, rows count from the window's first."""
         if (anchor := self.anchor) is None:
             return self._examined(self.window, self.memory, team)
         found, review = widened(self._problem(anchor, team)).found, anchor.review
@@ -144,8 +144,7 @@ class State:
                 past := _expanded(found.objective, z, found.final.sums.weight, window.origin)
             ):
                 record, review = found.objective.likelihood.record, Review.of(examined)
-                ranges = np.array([record.centres, record.spreads])
-                anchor = Anchor(past, coordinates, z, window.stop, ranges, review)
+                anchor = Anchor(past, coordinates, z, window.stop, record.ranges, review)
                 return replace(self, anchor=anchor, due=self._next_review(review))
         held = window.last(min(MOST_HELD, horizon))
         dropped = self.dropped + (held.origin - window.origin) * (horizon > MOST_HELD)
@@ -193,7 +192,7 @@ class State:
 
 
 def _off_zero(objective: Objective, z: Floats, weight: float) -> Floats:
-    """At a rate of 0 the information is all but infinite, and would hold the rate there for ever."""
+    """At a rate of 0 the information is all but infinite, and would hold it there for ever."""
     z, rates = z.copy(), objective.coordinates.unknowns.rates
     z[rates] = np.maximum(z[rates], 1 / weight)
     return z

@@ -17,7 +17,7 @@ OLDEST = 100  # times the memory, past which a weight would only slow the arithm
 
 
 class Recent(NamedTuple):
-    """The `term` on the rows at hand, their `readings`, and the stream's row at which they start."""
+    """The `term` on the rows at hand, their `readings`, and the first one's row in the stream."""
 
     term: Lags
     readings: Array = np.empty(0)
