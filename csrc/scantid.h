@@ -7,7 +7,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { ST_PAD = 8, ST_TILE = 256, ST_CROSS_ROWS = 4, ST_CROSS_COLUMNS = 6 };
+enum { ST_PAD = 8, ST_STRETCH = 128, ST_TILE = 256, ST_CROSS_ROWS = 4, ST_CROSS_COLUMNS = 6 };
 
 typedef enum { ST_F64, ST_F32, ST_I8, ST_U8, ST_I16, ST_U16, ST_I32, ST_I64 } st_type;
 
@@ -169,6 +169,9 @@ enum { ST_STATISTICS = 2 }; /* of each branch, in the table of `st_windows` */
     X(void, single_gram,                                                                         \
       (double *sums, ptrdiff_t pitch, const float *const *columns, ptrdiff_t p, float *weight,   \
        float *spare, ptrdiff_t n, st_ahead *ahead))                                              \
+    /* out[j] = sum of factors[t] samples[t + j]. Both counts round up to ST_STRETCH. */         \
+    X(void, correlate,                                                                           \
+      (float *out, const float *samples, const float *factors, ptrdiff_t lags, ptrdiff_t n))     \
     /* out = a b + sign c d; without c, out = a b. */                                            \
     X(void, multiply,                                                                            \
       (double *out, const double *a, const double *b, double sign, const double *c,              \

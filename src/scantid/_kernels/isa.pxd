@@ -1,6 +1,6 @@
 cdef extern from "scantid.h" nogil:
     enum:
-        ST_PAD, ST_TILE, ST_CROSS_ROWS, ST_CROSS_COLUMNS, ST_CURVE_PIECES, ST_CURVE_TERMS
+        ST_PAD, ST_STRETCH, ST_TILE, ST_CROSS_ROWS, ST_CROSS_COLUMNS, ST_CURVE_PIECES, ST_CURVE_TERMS
         ST_PIECE, ST_MOST_PIECES, ST_BIN, ST_STATISTICS
     ctypedef enum st_type:
         ST_F64, ST_F32, ST_I8, ST_U8, ST_I16, ST_U16, ST_I32, ST_I64
@@ -105,6 +105,7 @@ cdef extern from "scantid.h" nogil:
         void narrow(float *, Py_ssize_t, column *, Py_ssize_t, Py_ssize_t) noexcept nogil
         void single_gram(double *, Py_ssize_t, const float **, Py_ssize_t, float *, float *,
                          Py_ssize_t, st_ahead *) noexcept nogil
+        void correlate(float *, const float *, const float *, Py_ssize_t, Py_ssize_t) noexcept nogil
         void multiply(double *, column, column, double, column, column, Py_ssize_t) noexcept nogil
         void cross(double **, column *, int, column *, int, Py_ssize_t) noexcept nogil
         void respond(double *, column, Py_ssize_t, double *, column, Py_ssize_t, Py_ssize_t) noexcept nogil

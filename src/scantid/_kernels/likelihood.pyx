@@ -100,13 +100,33 @@ cdef void add_values(const Observed *record, const Tile *tile, st_link link, con
         k, points = k + alike, points + alike * pitch
 
 
+cdef inline st_rows part_of(const st_rows *rows, Py_ssize_t k) noexcept nogil:
+    """A tile's rows from k on."""
+    cdef st_rows part = rows[0]
+    part.index, part.code, part.weight, part.slope = part.index + k, part.code + k, part.weight + k, part.slope + k
+    part.bend[0], part.bend[1], part.bend[2] = part.bend[0] + k, part.bend[1] + k, part.bend[2] + k
+    part.flips = part.flips + k if part.flips else NULL
+    return part
+
+
+cdef void project_part(double *sums, const Tile *tile, Py_ssize_t p, const double *factors, Py_ssize_t first,
+                       Py_ssize_t n) noexcept nogil:
+    """Add each column times the `factors`, over n rows from `first` on."""
+    cdef Py_ssize_t j
+    for j in range(p if first else 0):
+        tile.columns[j] += first
+    kernels().project(sums, tile.columns, p, factors + first, n)
+    for j in range(p if first else 0):
+        tile.columns[j] -= first
+
+
 cdef int add_likelihood(const Observed *record, Spans spans, Bins bins, st_link link, st_order order,
                         const double *parameters, double *sums) noexcept nogil:
     """Add the rows of `spans` to `sums`. Returns -1 if memory ran out."""
     cdef const st_kernels *run = kernels()
     cdef Py_ssize_t used = record.matrix.n_columns, p = used + record.extras.count, d = p + 3
     cdef Py_ssize_t variables = 3 if link.with_own else 1
-    cdef Py_ssize_t span, start, first, stop, listed, n, i, j, batch
+    cdef Py_ssize_t span, start, first, stop, listed, n, i, j, k, head
     cdef double *score = sums + HEAD
     cdef double *information = score + d
     cdef double *into = score
@@ -115,7 +135,7 @@ cdef int add_likelihood(const Observed *record, Spans spans, Bins bins, st_link 
     cdef Py_ssize_t width = record.matrix.inputs[0].abreast
     cdef Py_ssize_t most = ST_TILE >> (width > 12) + (width > 24 and (record.single or order < ST_HESSIAN))
     cdef st_link_sums own
-    cdef st_rows rows
+    cdef st_rows rows, part
     cdef st_ahead ahead
     rows.ahead, rows.chance = &ahead, NULL
     cdef bint binned, all_ones = False
@@ -146,31 +166,38 @@ cdef int add_likelihood(const Observed *record, Spans spans, Bins bins, st_link 
             if first >= listed:
                 listed = first + 2 * most
                 look_ahead(&ahead, record.matrix, listed, min(2 * most, stop - listed))
+            head = n  # the rows that are in the tile's first batch
             if spans.batch:
-                batch = (first - spans.batch_origin) // spans.batch
-                n = min(n, spans.batch_origin + (batch + 1) * spans.batch - first)
-                into = information + d * d + batch * (d + 1)
+                head = spans.batch - (first - spans.batch_origin) % spans.batch
+                into = information + d * d + (first - spans.batch_origin) // spans.batch * (d + 1)
+                if head % ST_PAD or spans.batch % ST_PAD:  # a vector must not straddle two
+                    n = min(n, head)
             all_ones = load_rows(record, &tile, code, flips, link.levels, first, n, all_ones,
                                  <st_census *>(sums + 1))
             binned = bins.sums and first // ST_TILE % bins.every == 0
-            start, first, n = first, first + n, padded(n)
+            start, first, n, head = first, first + n, padded(n), padded(min(head, n))
             if record.more_points:
                 add_values(record, &tile, link, &rows, n, parameters, sums)
                 continue
             run.combine(index, tile.columns, parameters, used, parameters[p], n)
             if binned:
                 add_bins(bins, &rows, n)
-            earlier = own.information[0][0]
-            run.link(&link, order, &rows, n, &own)
-            if spans.batch:
-                into[d] += own.information[0][0] - earlier
+            k = j = 0
+            while k < n:
+                earlier, part = own.information[0][0], part_of(&rows, k)
+                run.link(&link, order, &part, min(spans.batch, n - k) if k else head, &own)
+                if spans.batch:
+                    into[j + d] += own.information[0][0] - earlier
+                for i in range(variables if order >= ST_SCORE else 0):
+                    into[j + p + i] += own.score[i]
+                    own.score[i] = 0
+                k, j = k + spans.batch if k else head, j + d + 1
             if p > used:
                 record.extras.fill(record.extras.state, &tile, &rows, start, n)
-            if order >= ST_SCORE:
-                run.project(into, tile.columns, p, rows.slope, n)
-                for i in range(variables):
-                    into[p + i] += own.score[i]
-                    own.score[i] = 0
+            k = j = 0
+            while k < n and order >= ST_SCORE:
+                project_part(into + j, &tile, p, rows.slope, k, min(spans.batch, n - k) if k else head)
+                k, j = k + spans.batch if k else head, j + d + 1
             if order >= ST_HESSIAN:
                 if narrow.columns:
                     if narrow.rows + n > 2 * ST_TILE:

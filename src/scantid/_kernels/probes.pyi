@@ -21,6 +21,6 @@ def add_probes(
     batch: int,
     single: bool,
     sums: Floats,
-    traces: Floats,
+    lagged: Floats,
     outputs: Floats,
 ) -> Each: ...

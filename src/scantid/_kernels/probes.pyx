@@ -128,6 +128,27 @@ cdef void add_powers(Run *run, const double *trace, Py_ssize_t apart, Py_ssize_t
     kernels().project(powers + run.inputs + 3, <column *>&run.residuals, 1, run.residuals + 2, n)
 
 
+cdef void add_correlations(Run *run, const double *trace, Py_ssize_t apart, Py_ssize_t n, Py_ssize_t lags,
+                           float *spare, double *sums) noexcept nogil:
+    """The residuals less their mean, times each input at each lag. `spare`: 3 `apart`."""
+    cdef Py_ssize_t i, k
+    cdef double mean = 0
+    cdef float *factors = spare + apart
+    cdef float *found = factors + apart
+    for k in range(n):
+        mean += run.residuals[k]
+    mean /= n
+    for k in range(n):
+        factors[k] = <float>(run.residuals[k] - mean)
+    memset(factors + n, 0, ST_STRETCH * sizeof(float))
+    for i in range(run.inputs):
+        kernels().narrow(spare, 0, &trace, 1, apart)
+        kernels().correlate(found, spare, factors, lags, n)
+        for k in range(lags):
+            sums[k] += found[lags - 1 - k]
+        trace, sums = trace + apart, sums + lags
+
+
 cdef double largest(const double *values, Py_ssize_t n) noexcept nogil:
     cdef Py_ssize_t k
     cdef double most = 0
@@ -150,7 +171,7 @@ cdef bint fits(const Run *run, Py_ssize_t inputs, Py_ssize_t least) noexcept nog
 
 def add_probes(LikelihoodKernel kernel not None, const long long[:, ::1] runs, KernelLink link not None,
                st_order order, points, spoken, Maker maker, chosen, sizes, responses, lengths, bands, lags,
-               factors, Py_ssize_t batch, bint single, sums, traces, outputs):
+               factors, Py_ssize_t batch, bint single, sums, lagged, outputs):
     """Add the rows of `runs` at each record's point, which has a 0 for each further column.
 
     The output is the first columns times the `spoken` factors. Each of the `chosen` inputs has a size,
@@ -158,9 +179,10 @@ def add_probes(LikelihoodKernel kernel not None, const long long[:, ::1] runs, K
     the range `lags`. The index and the residuals are taken times their `factors`. Each run starts a
     new batch.
 
-    For each run, rows of `traces` get the windows of the inputs, over their sizes, and then the
-    residuals. Its `outputs` get evenly spaced values of the output, or NaN where rows are lost.
-    `sums` ends with those signals' sums of squares; the sums of each residual times the next, of the
+    Unless it is empty, `lagged` gets the sums of the residuals times each input, over its size, at
+    each of the `lags`. Each run's `outputs` get evenly spaced values of the output, or NaN where rows
+    are lost. `sums` ends with the sums of squares of the inputs and the residuals;
+    the sums of each residual times the next, of the
     square of that, and of each times the next but one; and a count that is 0 unless samples are wild.
     It returns the largest residual of a code.
     """
@@ -169,38 +191,38 @@ def add_probes(LikelihoodKernel kernel not None, const long long[:, ::1] runs, K
     cdef Stacked choice = lanes.read(chosen, 1, True), length = lanes.read(lengths, 1, True)
     cdef Stacked band = lanes.read(bands, 1, True), response = lanes.read(responses, 2)
     cdef Stacked pace = lanes.read(factors[0], 0), unit = lanes.read(factors[1], 0), most
-    cdef Stacked out = lanes.view(sums, 1), trace = lanes.view(traces, 2), output = lanes.view(outputs, 2)
+    cdef Stacked out = lanes.view(sums, 1), cross = lanes.view(lagged, 1), output = lanes.view(outputs, 2)
     cdef LagMatrix matrix, longest = kernel.columns.with_made(maker)
     cdef Observed record
     cdef Run run
     run.inputs, run.columns, run.band_count = choice.columns, speaker.columns, band.columns // 3
     run.taps, run.reach = response.columns, lags.stop - 1
     cdef Extras extras = Extras(run.band_count + 2 * run.inputs + 4, fill, &run)
-    cdef Py_ssize_t lane, i, k, n, done = 0, least = lags.start, span = run.reach - least
-    cdef Py_ssize_t d = longest.n_columns + extras.count + 3, apart = trace.columns
+    cdef Py_ssize_t lane, i, k, n, start, done = 0, least = lags.start, span = run.reach - least
+    cdef Py_ssize_t d = longest.n_columns + extras.count + 3, apart = 0
     cdef bint sound = least <= 0 < run.taps <= run.reach + 1 and batch > 0 and order >= ST_HESSIAN
     sound &= runs.shape[1] == 2 and point.columns == d and 0 < run.columns <= longest.n_columns
     sound &= response.rows == length.columns == size.columns == run.inputs
-    sound &= runs.shape[0] == output.rows and output.columns > 0 and trace.rows == output.rows * (run.inputs + 1)
-    sound &= trace.pitch == apart or trace.rows == 1
+    sound &= runs.shape[0] == output.rows and output.columns > 0 and cross.columns in (0, run.inputs * (span + 1))
     sound &= response.pitch == run.taps or run.inputs < 2
     for i in range(runs.shape[0] if sound else 0):
         n = runs[i, 1] - runs[i, 0]
         sound &= longest.origin <= runs[i, 0] < runs[i, 1] <= longest.origin + longest.length
-        sound &= n + span + 2 * ST_PAD <= apart
+        apart = max(apart, padded(n + span) + (2 * ST_STRETCH if cross.columns else 2 * ST_PAD))
         done += (n + batch - 1) // batch
     sound &= out.columns >= HEAD + (d + 1) * (d + done) + run.inputs + 5
 
     largest_residuals = lanes.make(&most, ())
     run.pitch = padded(apart) + ST_PAD
-    run.sums = <double *>calloc((3 * run.inputs + 3) * run.pitch + run.taps, sizeof(double))
+    run.sums = <double *>calloc((4 * run.inputs + 6) * run.pitch + run.taps, sizeof(double))
     if run.sums == NULL:
         raise MemoryError
     run.indices = run.sums + (run.inputs + 1) * run.pitch
     run.curves = run.indices + run.pitch
-    run.lagged = <column *>(run.curves + (2 * run.inputs + 1) * run.pitch)
+    cdef double *windows = run.curves + (2 * run.inputs + 1) * run.pitch
+    cdef double *spare = windows + (run.inputs + 1) * run.pitch
+    run.residuals, run.lagged = windows + run.inputs * apart, <column *>(spare + 2 * run.pitch)
     cdef int status = 0
-    cdef double *windows
     with nogil:
         for lane in range(lanes.count):
             run.chosen, run.lengths = <long long *>at(choice, lane, 0), <long long *>at(length, lane, 0)
@@ -216,17 +238,20 @@ def add_probes(LikelihoodKernel kernel not None, const long long[:, ::1] runs, K
             for i in range(runs.shape[0] * sound):
                 run.first, n = runs[i, 0], min(runs[i, 1], end_of(&record)) - runs[i, 0]
                 run.stride = (n + ST_PAD) // output.columns + 1 | 1
-                windows, run.outputs = at(trace, lane, i * (run.inputs + 1)), at(output, lane, i)
-                run.residuals = windows + run.inputs * apart
-                memset(windows, 0, (run.inputs + 1) * apart * sizeof(double))
+                run.outputs = at(output, lane, i)
                 for k in range(output.columns):
                     run.outputs[k] = NAN
                 if n <= 0:
                     continue
+                for k in range(run.inputs + 1):  # what a longer run has left
+                    start = n + span * (k < run.inputs)
+                    memset(windows + k * apart + start, 0, (apart - start) * sizeof(double))
                 open_inputs(&run, matrix, at(size, lane, 0), n + span, windows, apart)
                 status |= add_likelihood(&record, Spans(&runs[i, 0], 1, batch, run.first - done * batch),
                                          Bins(NULL, 1, 0, 1), link.link, order, at(point, lane, 0), at(out, lane, 0))
                 add_powers(&run, windows, apart, padded(n), at(out, lane, 0) + out.columns - run.inputs - 5)
+                if cross.columns:
+                    add_correlations(&run, windows, apart, n, span + 1, <float *>spare, at(cross, lane, 0))
                 if link.link.levels > 2:
                     at(most, lane, 0)[0] = max(at(most, lane, 0)[0], largest(run.residuals, n))
                 done += (n + batch - 1) // batch

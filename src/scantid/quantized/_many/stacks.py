@@ -111,6 +111,8 @@ def _pieces(count: int, rows: int, design: Design) -> int:
 
 def solve(request: Request, records: Records, stack: Integers) -> Solved | None:
     """Those records of a stack that stay on the plain path, if any do."""
+    # Once a block of this size has been freed, glibc keeps a stack's pages for the next one.
+    np.empty(int(MOST_BYTES), np.uint8)
     indexes = {name: each for name, each in request.sensor._indexes.items() if each is not None}
     members, listed = [], []
     for k in stack.tolist():

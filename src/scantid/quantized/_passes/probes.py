@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from scantid._arrays import Floats, Integers, frozen
-from scantid._engine import VECTOR, Rows, batches, one_run, spread
+from scantid._engine import Rows, batches, one_run, spread
 from scantid._kernels.likelihood import LikelihoodKernel
 from scantid._kernels.probes import add_probes
 from scantid._kernels.scores import quantile_ranges
@@ -29,7 +29,7 @@ from scantid.quantized._passes.members import Rails
 from scantid.quantized._passes.record import SensorRecord
 from scantid.quantized._passes.sums import Shape, Sums, filled_batches
 
-RUN = 2752  # rows, which with the lags on either side fill a transform of 4,096
+RUN = 2752  # rows
 MOST_PAST, MOST_AHEAD = 1024, 256  # lags beyond the taps
 MOST_INPUTS = 8  # the strongest
 RESIDUAL_EDGES = (1, 2, 4, 8, 16)
@@ -129,23 +129,20 @@ def probe_pass(
     kernel_link = in_kernel(link, with_own=link.kind in ("bits", "codes"))
     sizes, spreads = (each[(*own_lanes(), chosen)] for each in (record.sizes, record.spreads))
     fixed = chosen, sizes, responses, lengths, bands, layout.lags
-    factors, window = (10 / (high - low), final.rows / final.weight), length + len(layout.lags)
-    shape, sampled = (len(forms) + 1, _smooth(window + 2 * VECTOR)), OUTPUTS // len(rows.runs) + 1
+    factors = 10 / (high - low), final.rows / final.weight
+    shape, sampled = (len(forms), len(layout.lags) * correlates), OUTPUTS // len(rows.runs) + 1
 
     def probed(
         opened: LikelihoodKernel, runs: Integers, at: Floats, spoken: Floats, maker: Any = None
     ) -> list[Floats]:
         own = Shape(at.shape[-1], order, len(runs) * -(-length // batch))
         flat = np.zeros((*lanes, own.size + len(forms) + 5))
-        traces = np.empty((*lanes * correlates, len(runs) * shape[0], shape[1]))
+        lagged = np.zeros((*lanes, *shape))
         outputs = np.empty((*lanes, len(runs), sampled))
-        where_to = factors, batch, single, flat, traces, outputs
+        where_to = factors, batch, single, flat, lagged.reshape(*lanes, -1), outputs
         largest = add_probes(opened, runs, kernel_link, order, at, spoken, maker, *fixed, *where_to)
         _, matrix, rest = own.split(flat[..., : own.size])
         assert matrix is not None
-        lagged = flat[..., :0, None]
-        if correlates:
-            lagged = _lagged_sums(traces.reshape(*lanes, len(runs), *shape), len(layout.lags))
         return [matrix, flat[..., own.size :], lagged, own.table(rest), outputs, largest]
 
     def task(rails: Rails, block: Integers) -> list[tuple[Frame | None, list[Floats]]]:
@@ -189,8 +186,7 @@ def probe_pass(
     count = spread_over((rows.count - len(design) + record.lengths) * design.rails)
     rests = (spreads == 0) & np.array([form.has_lags for form in forms], bool)
     duties = np.where(rests, squares / count / 2, 1).min(-1, initial=1)
-    if correlates:
-        lagged /= np.sqrt(squares / count * spread_over(energy) + 1e-200)[..., None]
+    lagged /= np.sqrt(squares / count * spread_over(energy) + 1e-200)[..., None]
     sampled_outputs, unit = np.concatenate(outputs, -2), np.sqrt(variance + (variance == 0))
     return Probed(
         layout,
@@ -250,14 +246,6 @@ def _impulse_response(plant: Plant, v: Floats, most: int) -> Floats:
     return np.asarray(taps[: energies.searchsorted(0.99 * energies[-1]) + 1])
 
 
-def _lagged_sums(traces: Floats, lags: int) -> Floats:
-    """The sums of the residuals times each input at each lag, less the part from their means."""
-    spectra = np.fft.rfft(traces)
-    cross = (spectra[..., :-1, :] * spectra[..., -1:, :].conj()).sum(-3)
-    cross[..., 0] = 0
-    return np.fft.irfft(cross, traces.shape[-1])[..., lags - 1 :: -1].copy()
-
-
 def _runs(
     likelihood: LikelihoodPass, final: Sums, wanted: int, duty: float, length: int
 ) -> tuple[Integers, int]:
@@ -311,9 +299,3 @@ def _layout(forms: tuple[Probe, ...], past: int, white: bool, peak: bool) -> Pro
     return ProbeLayout(
         forms, range(-ahead, taps + past), frozen(table), groups, sum(counts.values())
     )
-
-
-def _smooth(least: int) -> int:
-    """A length that is quick to transform: 4, 5 or 6 times a power of 2."""
-    unit = 1 << (least - 1).bit_length() - 3
-    return next(k * unit for k in (5, 6, 8) if k * unit >= least)
