@@ -125,7 +125,7 @@ def test_an_unconverged_fit_is_printed_with_a_warning_and_status_3(run):
     ("options", "message"),
     [
         (f"{BOTH} --output missing", "no column 'missing'"),
-        (f"{BOTH} --output code", "readings must be 0 and 1"),
+        (BOTH.replace("bit", "code"), "readings must be 0 and 1"),
         (f"{BOTH} --input u", "only 3 of 6 taps"),
         (f"{BOTH} --noise-scale -1", "--noise-scale must be positive"),
         (f"{BOTH} --taps auto --ridge 1", "--taps auto takes no prior"),
@@ -134,7 +134,7 @@ def test_an_unconverged_fit_is_printed_with_a_warning_and_status_3(run):
             f"{SYSTEM} --one-means below --threshold 0.5 --offset 0",
             "--one-means is the wrong way round",
         ),
-        (f"{ABOVE} --output clean --threshold 0 --flips 0", "--ball"),
+        (f"{ABOVE.replace('bit', 'clean')} --threshold 0 --flips 0", "--ball"),
     ],
 )
 def test_bad_input_gives_one_message_and_status_2(run, options, message):
@@ -226,3 +226,28 @@ def test_the_tuned_priors_have_options(tmp_path, capsys):
     for words, zeros in ("--sparse", True), ("--ridge auto", False):
         main(f"{plant_log(tmp_path)} --taps 80 {words} --json".split())
         assert (0 in json.loads(capsys.readouterr().out)["theta"]) == zeros
+
+
+def test_several_outputs_are_fitted_in_one_call(run, tmp_path):
+    sensor = qz.Comparator("above", flips=0.1)
+    options = f"{SYSTEM} --output low --one-means above --flips 0.1"
+    status, out, _ = run(f"{options} --json --save {tmp_path}/fits.json --plot {tmp_path}/fits.svg")
+    tree = json.loads(out)
+    assert status == 0 and tree["names"] == ["bit", "low"]
+    assert_allclose(tree["outcomes"][1]["theta"], api(sensor, readings=1 - BITS).theta)
+    assert_allclose(scantid.load(tmp_path / "fits.json")["bit"].theta, api(sensor).theta)
+    status, out, err = run(f"{options} --output code")
+    assert status == 3 and "record 'code': refused" in out and "line" in err
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ("--output bit --taps 3", "given twice"),
+        ("--output low", "share one model"),
+        ("--output low --taps 3 --method em", "no --method"),
+    ],
+)
+def test_several_outputs_refuse_what_they_cannot_do(run, options, words):
+    status, _, err = run(f"--input u --output bit --one-means above {options}")
+    assert status == 2 and words in err

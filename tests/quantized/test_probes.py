@@ -50,6 +50,7 @@ def test_the_probe_pass_is_the_likelihood_with_further_columns(
         likelihood, v = LikelihoodPass(record, team), np.r_[theta.ravel(), 0.2, link.own]
         final = likelihood.sums(link, Order.FISHER, v, final=True)
         found = probe_pass(likelihood, link, v, final, n, None)
+        rough = probe_pass(likelihood, link, v, final, n, None, single=True)
 
     def filtered(signal, taps):
         return sum(tap * at_lag(signal, delay + lag) for lag, tap in enumerate(taps))
@@ -82,8 +83,25 @@ def test_the_probe_pass_is_the_likelihood_with_further_columns(
     assert_allclose(found.scores.sum(0)[kept], columns @ residuals, rtol=1e-7, atol=1e-7)
     expected = columns * information @ columns.T
     assert_allclose(found.matrix[kept, kept], expected, atol=1e-8 * expected.max())
+    assert_allclose(rough.matrix[kept, kept], expected, atol=1e-5 * expected.max())
+    rows = slice(term.usable.start, term.usable.stop)
+    rest = residuals[rows] - residuals[rows].mean()
+    for ours, signal in zip(found.correlation, tamed, strict=True):
+        sums = [at_lag(signal, delay + lag)[rows] @ rest for lag in found.layout.lags]
+        assert_allclose(ours / np.linalg.norm(ours), sums / np.linalg.norm(sums), atol=1e-5)
     pairs = residuals[1:] * residuals[:-1]
     assert found.persistence == pytest.approx(pairs.sum() / np.linalg.norm(pairs))
+
+
+@pytest.mark.parametrize("sensor", [SENSOR, qz.Quantizer([-1, 0, 1], 0.5, 0.05)])
+def test_values_at_many_points_are_those_of_each(isa, rng, sensor):
+    u, link = rng.standard_normal(700), sensor._link()
+    record = SensorRecord(Design(lags(u, 2)), ref.draw(u, sensor, rng), link, None)
+    likelihood, points = LikelihoodPass(record, Team(1)), rng.normal(size=(4, 5)).repeat(3, axis=0)
+    points[:, Kernel.OWN] = rng.uniform(0, 0.3, (12, 2))
+    points[1::3, -1] = points[::3, -1]
+    expected = [likelihood.sums(link, Order.SCORE, v).value for v in points]
+    assert_allclose(likelihood.values(link, points), expected, rtol=1e-12)
 
 
 def test_the_correlation_is_that_of_residuals_and_input_at_each_lag(isa, rng):

@@ -1,0 +1,191 @@
+"""`Tracker` against the batch fit."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import signal
+
+from scantid import FitWarning, lags
+from scantid import quantized as qz
+from scantid.quantized._stream import state
+
+C, THETA, ROWS = qz.Comparator, np.array([1.2, -0.8, 0.5]), 150_000
+FLIPPED, UNKNOWN = C("above", 0.5, 1.0, 0.05), C("above")
+U = np.random.default_rng(0).standard_normal(ROWS)
+BITS = qz.simulate(lags(U, 3), THETA, FLIPPED, rng=1)
+
+
+def fed(tracker, u, readings, size=7001):
+    for k in range(0, len(readings), size):
+        tracker.update(u[k : k + size], readings[k : k + size])
+    return tracker
+
+
+def assert_like_batch(fit, batch):
+    assert fit.n_samples == batch.n_samples and fit.trusted and batch.trusted
+    assert (np.abs(fit.theta - batch.theta) < 0.5 * batch.stderr).all()
+    assert_allclose(fit.stderr, batch.stderr, rtol=0.1)
+    assert fit.loglik == pytest.approx(batch.loglik, abs=1.5)
+    assert (fit.checks.keys(), fit.relative) == (batch.checks.keys(), batch.relative)
+    assert fit.sensor_stderr.keys() == batch.sensor_stderr.keys()
+
+
+@pytest.mark.parametrize(
+    ("true", "stated", "delay"),
+    [
+        (FLIPPED, FLIPPED, 0),
+        (FLIPPED, UNKNOWN, -2),
+        (C("above", 0.5, 1.0, 0.0), UNKNOWN, 3),
+        (C("above", 0.5, 1.0, qz.Asymmetric(0.04, 0.055)), C("above", 0.5, 1.0), 0),
+        (C("above", 0.5, 1.0, 0.0, hysteresis=0.5), C("above", noise_scale=1.0, flips=0.0), 0),
+        (qz.Quantizer([-1, 0, 1], 0.5, 0.02), qz.Quantizer([-1, 0, 1]), 1),
+    ],
+)
+def test_a_stream_gives_the_batch_fit(true, stated, delay):
+    term = lags(U, 3, delay=delay)
+    readings = qz.simulate(term, THETA, true, rng=2)
+    tracker = fed(qz.Tracker(stated, 3, delay=delay), U, readings)
+    assert_like_batch(tracker.fit, qz.fit(term, readings, stated))
+
+
+def test_several_inputs_complex_taps_and_gaps(rng):
+    u = pd.DataFrame({"i": U + 1j * U[::-1], "q": rng.standard_normal(ROWS)})[:60_000]
+    readings = qz.simulate(lags(u, 2), [1, 0.5j, -0.5, 0.2], FLIPPED, rng=rng)
+    readings[rng.random(len(u)) < 0.1], u.iloc[20_000:36_000] = np.nan, np.nan
+    fit = fed(qz.Tracker(FLIPPED, 2), u, readings).fit
+    assert_like_batch(fit, qz.fit(lags(u, 2), readings, FLIPPED))
+    assert fit.inputs == ("i", "q")
+
+
+def test_single_samples_and_a_buffer_that_is_reused():
+    tracker, buffers = qz.Tracker(FLIPPED, 3), (np.empty(100), np.empty(100))
+    assert tracker.fit is None and "no usable row" in tracker.refusal
+    for k in range(200):
+        tracker.update(U[k], BITS[k])
+        if k == 8:
+            assert tracker.fit is None and tracker.refusal
+    for k in range(200, 3000, 100):
+        buffers[0][:], buffers[1][:] = U[k : k + 100], BITS[k : k + 100]
+        tracker.update(*buffers)
+    tracker.update([], [])
+    assert_allclose(tracker.fit.theta, qz.fit(lags(U[:3000], 3), BITS[:3000], FLIPPED).theta)
+    assert tracker.refusal is None
+    assert repr(tracker) == "Tracker(taps=3, delay=0, memory=None, samples=3000)"
+
+
+def test_a_pickle_is_small_and_goes_on():
+    tracker, sizes = qz.Tracker(UNKNOWN, 3), []
+    for k in range(0, ROWS, 15_000):
+        tracker.update(U[k : k + 15_000], BITS[k : k + 15_000])
+        tracker = pickle.loads(packed := pickle.dumps(tracker))
+        sizes.append(len(packed))
+    assert max(sizes) < 1.05 * sizes[0] < 200_000
+    assert_like_batch(tracker.fit, qz.fit(lags(U, 3), BITS, UNKNOWN))
+
+
+@pytest.mark.parametrize("memory", [500, 20_000])
+def test_forgetting_is_a_weight_that_falls_with_age(memory):
+    fit = fed(qz.Tracker(UNKNOWN, 3, memory=memory), U, BITS).fit
+    weights = np.exp(np.arange(1 - ROWS, 1) / memory)
+    batch = qz.fit(lags(U, 3), BITS, UNKNOWN, weights=weights)
+    assert (np.abs(fit.theta - batch.theta) < 0.1 * batch.stderr).all()
+    assert_allclose([*fit.stderr, fit.n_samples], [*batch.stderr, memory], rtol=0.05)
+
+
+@pytest.mark.parametrize("sensor", [FLIPPED, C("above", noise_scale=1.0)])
+def test_a_change_is_followed_with_a_memory_and_distrusted_without(sensor):
+    readings = np.r_[BITS[:70_000], qz.simulate(lags(U, 3), -THETA, FLIPPED, rng=3)[70_000:]]
+    fit = fed(qz.Tracker(sensor, 3, memory=4000), U, readings).fit
+    assert fit.trusted and (np.abs(fit.theta + THETA) < 4 * fit.stderr).all()
+    with pytest.warns(FitWarning, match="not trusted"):
+        assert (
+            not fed(qz.Tracker(sensor, 3), U[:80_000], readings[:80_000]).fit.checks["drift"].passed
+        )
+
+
+def test_a_bad_stretch_long_ago_is_still_named():
+    readings = BITS.copy()
+    readings[40_000:41_500] = 1
+    with pytest.warns(FitWarning, match=r"shift near row 4[01],?\d\d\d"):
+        assert not fed(qz.Tracker(FLIPPED, 3), U, readings).fit.trusted
+
+
+def test_the_checks_of_the_rows_are_made():
+    readings = qz.simulate(lags(U, 5), [*THETA, 0, 0.4], FLIPPED, rng=4)
+    with pytest.warns(FitWarning, match="use about . taps"):
+        assert (
+            not fed(qz.Tracker(UNKNOWN, 3), U[:40_000], readings[:40_000]).fit.checks["tail"].passed
+        )
+
+
+def test_coloured_noise_widens_the_errors(rng):
+    u, noise = signal.lfilter([0.44], [1, -0.9], rng.standard_normal((2, ROWS)))
+    sensor = C("above", 0.5, 1.0, 0.0, hysteresis=0.0)
+    fit, batch = (
+        fed(qz.Tracker(sensor, 1), u, u + noise > 0.5).fit,
+        qz.fit(lags(u, 1), u + noise > 0.5, sensor),
+    )
+    assert fit.cov_kind == "sandwich"
+    assert_allclose(fit.stderr, batch.stderr, rtol=0.25)
+
+
+def test_an_idle_start_is_held_and_then_dropped_with_a_warning(monkeypatch):
+    u = np.r_[np.zeros(50_000), U[:60_000]]
+    readings = qz.simulate(lags(u, 3), THETA, FLIPPED, rng=5)
+    tracker = fed(qz.Tracker(FLIPPED, 3), u[:50_000], readings[:50_000])
+    assert tracker.fit is None and "excites only 0 of 3" in tracker.refusal
+    assert_like_batch(
+        fed(tracker, u[50_000:], readings[50_000:]).fit, qz.fit(lags(u, 3), readings, FLIPPED)
+    )
+    monkeypatch.setattr(state, "MOST_HELD", 20_000)
+    with pytest.warns(FitWarning, match="drops older ones"):
+        fit = fed(qz.Tracker(FLIPPED, 3), u, readings).fit
+    assert 60_000 <= fit.n_samples < 90_000
+
+
+LONG = np.zeros(300_000)
+
+
+@pytest.mark.parametrize(
+    ("u", "readings", "words"),
+    [
+        ([0.0, 1.0], [1], "1 readings for 2 rows"),
+        ([0.0, 1.0], [1, 7], "row 1 of the piece is 7"),
+        ([0.0, 1.0], [1, 0.5], "row 1 of the piece is 0.5"),
+        ([0.0, 1.0], [1, -1], "hold -1, but earlier ones held 0"),
+        ([0.0, np.inf], [1, 0], "inf in row 1 of the piece"),
+        ([[0.0, 1.0]], [1], "2 columns, but the stream has had 1"),
+        ([1j], [1], "complex"),
+        ([1.0], [1 + 1j], "all real, or all complex"),
+        (["a"], [1], "numbers"),
+        (np.r_[LONG, 1e200], np.r_[LONG, 1], "row 300000 of the piece"),
+    ],
+)
+def test_a_bad_piece_leaves_the_state_whole(u, readings, words):
+    tracker = fed(qz.Tracker(FLIPPED, 3), U[:20_000], BITS[:20_000])
+    before = pickle.dumps(tracker)
+    with pytest.raises((ValueError, TypeError), match=words):
+        tracker.update(u, readings)
+    assert pickle.dumps(tracker) == before
+
+
+def test_results_are_the_same_for_any_workers():
+    one, two = (fed(qz.Tracker(FLIPPED, 3, workers=k), U, BITS).fit for k in (1, 2))
+    assert_array_equal(one.theta, two.theta)
+
+
+@pytest.mark.parametrize(
+    ("sensor", "options", "words"),
+    [
+        (C("above", U), {}, "for each sample"),
+        (FLIPPED, {"memory": 0.99}, "forgetting factor"),
+        (FLIPPED, {"delay": 10**9}, "limit"),
+        ("above", {}, "sensor must be"),
+    ],
+)
+def test_bad_options_are_refused(sensor, options, words):
+    with pytest.raises((ValueError, TypeError), match=words):
+        qz.Tracker(sensor, 3, **options)
