@@ -97,7 +97,7 @@ def times(matrix: Floats, vectors: Floats) -> Floats:
         return (vectors.swapaxes(0, 1) @ matrix.mT).swapaxes(0, 1)
     if len(lanes := np.flatnonzero(live())) > len(matrix) / 4:
         return (matrix @ vectors[..., None])[..., 0]
-    product = np.zeros(matrix.shape[:-1])
+    product, vectors = np.zeros(matrix.shape[:-1]), np.broadcast_to(vectors, matrix.shape[::2])
     product[lanes] = (matrix[lanes] @ vectors[lanes, :, None])[..., 0]
     return product
 

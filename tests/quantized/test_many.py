@@ -207,6 +207,19 @@ def test_a_refused_record_spoils_only_itself():
         assert compare(*spoilt(), FLIPPED) == pytest.approx(8 / 14)
 
 
+@quiet
+def test_a_stack_goes_on_with_few_lanes_or_none():
+    dither = C("above", LEVELS, 1.0, 0.0)
+    lost = [np.full(ROWS, np.nan)] * 4
+    assert compare(TERMS[0], drawn(dither)[:1] + lost, C("above", LEVELS)) == pytest.approx(0.2)
+    term = lags(U[0] + 1j * U[1], 3)
+    readings = drawn(SOUND, [term] * 3, THETA + 0j)
+    fits = qz.fit_many(term, [readings[0].astype(str), *readings, *np.real(readings)], SOUND)
+    assert [*fits.errors] == [0, 4, 5, 6] and fits.trusted[1:4].all()
+    fits = qz.fit_many(term, drawn(SOUND, [term] * 3, 1e6j * THETA), SOUND)
+    assert [type(each) for each in fits.errors.values()] == [scantid.NoFiniteEstimateError] * 3
+
+
 def test_results_are_the_same_for_any_workers(monkeypatch):
     monkeypatch.setattr(stacks, "MOST_BYTES", 5e5)
     one, three = (qz.fit_many(TERMS, bits(), UNKNOWN, workers=k) for k in (1, 3))
@@ -276,6 +289,8 @@ def test_a_table_names_its_records(named):
     )
     with pytest.raises(KeyError, match="'e'"):
         named["e"]
+    with pytest.raises(TypeError, match="index theta"):
+        named[named.trusted]
     with pytest.raises(IndexError):
         named[5]
 

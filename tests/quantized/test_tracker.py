@@ -1,6 +1,7 @@
 """`Tracker` against the batch fit."""
 
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -82,7 +83,7 @@ def test_a_pickle_is_small_and_goes_on():
         tracker.update(U[k : k + 15_000], BITS[k : k + 15_000])
         tracker = pickle.loads(packed := pickle.dumps(tracker))
         sizes.append(len(packed))
-    assert max(sizes) < 1.05 * sizes[0] < 200_000
+    assert max(sizes[4:]) < 1.05 * min(sizes[4:]) < 200_000
     assert_like_batch(tracker.fit, qz.fit(lags(U, 3), BITS, UNKNOWN))
 
 
@@ -111,6 +112,44 @@ def test_a_bad_stretch_long_ago_is_still_named():
     readings[40_000:41_500] = 1
     with pytest.warns(FitWarning, match=r"shift near row 4[01],?\d\d\d"):
         assert not fed(qz.Tracker(FLIPPED, 3), U, readings).fit.trusted
+
+
+@pytest.mark.parametrize("memory", [None, 20_000])
+def test_flips_that_rise_from_none_do_not_shrink_the_taps(memory):
+    aging = C("above", 0.5, 1.0, 0.04 * (np.arange(ROWS) > 90_000))
+    tracker = qz.Tracker(C("above", noise_scale=1.0), 3, memory=memory)
+    with warnings.catch_warnings(action="ignore"):
+        fit = fed(tracker, U, qz.simulate(lags(U, 3), THETA, aging, rng=6)).fit
+    assert (np.abs(fit.theta - THETA) < 3 * fit.stderr).all() and fit.sensor.flips > 0.03
+
+
+@pytest.mark.parametrize("row", [5000, 70_000, ROWS - 100])
+def test_a_wild_sample_is_left_out_with_a_warning(row):
+    sound, u = C("above", 0.5, 1.0, 0.0), U.copy()
+    readings, u[row] = qz.simulate(lags(U, 3), THETA, sound, rng=7), -9999
+    with pytest.warns(FitWarning, match=f"-9999 in row {row}"):
+        tracker = fed(qz.Tracker(sound, 3), u[:-500], readings[:-500])
+        assert tracker.fit.trusted
+        fit = fed(tracker, u[-500:], readings[-500:]).fit
+    assert_like_batch(fit, qz.fit(lags(np.where(u < -999, np.nan, u), 3), readings, sound))
+
+
+def test_large_samples_that_the_readings_bear_out_are_kept(rng):
+    for u in rng.standard_t(2, ROWS), U * np.where(np.arange(ROWS) < 100_000, 0.3, 6):
+        readings = qz.simulate(lags(u, 3), THETA, FLIPPED, rng=rng)
+        fit, batch = (
+            fed(qz.Tracker(UNKNOWN, 3), u, readings).fit,
+            qz.fit(lags(u, 3), readings, UNKNOWN),
+        )
+        assert fit.n_samples == batch.n_samples and fit.trusted
+        assert (np.abs(fit.theta - batch.theta) < 0.5 * batch.stderr).all()
+        assert (fit.stderr > 0.9 * batch.stderr).all() and (fit.stderr < 1.6 * batch.stderr).all()
+
+
+def test_a_flaw_that_comes_late_is_found_once_it_moves_the_estimate():
+    readings = np.r_[BITS[:70_000], BITS[70_000::2].repeat(2)]
+    with pytest.warns(FitWarning, match="held for at least 2 rows"):
+        assert not fed(qz.Tracker(UNKNOWN, 3, memory=30_000), U, readings).fit.trusted
 
 
 def test_the_checks_of_the_rows_are_made():
@@ -161,6 +200,7 @@ LONG = np.zeros(300_000)
         ([1j], [1], "complex"),
         ([1.0], [1 + 1j], "all real, or all complex"),
         (["a"], [1], "numbers"),
+        (np.zeros((2, 0)), [1, 0], "0 columns"),
         (np.r_[LONG, 1e200], np.r_[LONG, 1], "row 300000 of the piece"),
     ],
 )

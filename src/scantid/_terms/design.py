@@ -254,7 +254,7 @@ class Design:
     def theta_changes(self, parameters: Floats, changes: Floats) -> Array:
         """How theta moves, for a small change of the parameters in each column."""
         if not self.plants:
-            return self.theta(changes.mT).mT
+            return self.theta(changes) if changes.ndim == 1 else self.theta(changes.mT).mT
         changes = changes.copy()
         for plant in self.plants:
             both = _places([plant.weights, plant.angles])

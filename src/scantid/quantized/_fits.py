@@ -1,6 +1,5 @@
 """What `fit_many` returns."""
 
-import operator
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -63,7 +62,12 @@ class Fits(Saveable):
             if record not in self.names:
                 raise KeyError(f"No record is named {record!r}.")
             record = self.names.index(record)
-        if not -len(self) <= (record := operator.index(record)) < len(self):
+        if not isinstance(record, int | np.integer):
+            raise TypeError(
+                "Fits takes one record's place or name. To select several, index theta, stderr or "
+                "to_frame()."
+            )
+        if not -len(self) <= record < len(self):
             raise IndexError(f"There is no record {record}, among {len(self):,}.")
         if isinstance(outcome := self.outcomes[record], Fit):
             return outcome

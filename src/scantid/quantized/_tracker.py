@@ -113,7 +113,7 @@ class Tracker:
         Warns
         -----
         FitWarning
-            If so many rows have given no firm fit that the first of them are dropped.
+            When it first leaves out a wild sample, or drops rows that have given no firm fit.
         """
         state = self._state
         for part in state.intake.taken_apart(u, readings):
@@ -149,6 +149,11 @@ class Tracker:
             warn(
                 f"{MOST_HELD:,} rows have given no firm fit, so the tracker drops older ones until "
                 "it has one. See its fit, or its refusal."
+            )
+        if state.wild and not self._state.wild:
+            warn(
+                f"The tracker leaves out wild samples of u that the readings contradict, such as "
+                f"{state.wild}. If they mark lost samples, write NaN there."
             )
         self._state, self._outcome = state, None
 

@@ -48,7 +48,7 @@ def plan_for(request: Request, records: Records) -> Plan:
     for k, (readings, weights) in enumerate(zip(records.readings, records.weights, strict=True)):
         try:
             form, signals, _ = records.unpacked(k)
-            alike[(form, is_complex(readings), weights is None), len(signals[0])].append(k)
+            alike[(form, _is_complex(readings), weights is None), len(signals[0])].append(k)
         except (ValueError, TypeError):
             plan.alone.append(k)
 
@@ -83,13 +83,10 @@ def plan_for(request: Request, records: Records) -> Plan:
     return plan
 
 
-def is_complex(readings: Any) -> bool:
-    """Whether these readings are."""
-    return (
-        readings.dtype
-        if type(readings) is np.ndarray
-        else as_array(readings, "readings", complex_ok=True).dtype
-    ).kind == "c"
+def _is_complex(readings: Any) -> bool:
+    if type(readings) is not np.ndarray or readings.dtype.kind not in "biuf":
+        readings = as_array(readings, "readings", complex_ok=True)
+    return bool(readings.dtype.kind == "c")
 
 
 def _stacks(request: Request, design: Design) -> bool:
@@ -122,7 +119,7 @@ def solve(request: Request, records: Records, stack: Integers) -> Solved | None:
     if len(members) < FEWEST_RECORDS:
         return None
     # A refusal of them all is met again, and named, as each is fitted alone.
-    with stacked(len(members)) as lanes, suppress(ValueError):
+    with stacked(len(members)) as lanes, suppress(ValueError, TypeError):
         regressors, readings, weights = records[listed[0]]
         problem, _ = request.problem(
             design_of(regressors, readings), readings, weights, Team(1), members

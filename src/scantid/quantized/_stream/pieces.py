@@ -10,6 +10,7 @@ from scantid._containers import check_aligned, in_memory, index_of
 from scantid._engine import native, width_of
 from scantid._errors import ROWS, place, worded
 from scantid._terms.matrix import as_signals
+from scantid._terms.term import check_columns
 from scantid.quantized._passes.record import check_codes
 
 LARGEST = 1e100  # of a sample, so that no sum overflows
@@ -56,6 +57,7 @@ class Intake(NamedTuple):
             )
         if not len(readings):
             return
+        check_columns(width_of(signals))
         pattern = self._matched(Pattern(width_of(signals), names, readings.dtype.kind == "c"))
         if not pattern.is_complex and any(each.dtype.kind == "c" for each in signals):
             raise TypeError("A complex u goes with complex readings, I + 1j * Q.")

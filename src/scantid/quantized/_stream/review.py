@@ -26,12 +26,13 @@ class Recalled(Diagnostic):
 
 
 class Review(NamedTuple):
-    """Its checks, and what the drift check and the picture take from it."""
+    """Its checks, and what the drift check, the picture and the covariance take from it."""
 
     diagnostics: list[Diagnostic]
     coloured: Each
     spread: Each
     correlation: Floats
+    doubt: Floats | None
 
     @classmethod
     def of(cls, examined: Examined) -> "Review":
@@ -40,7 +41,13 @@ class Review(NamedTuple):
         kept: list[Diagnostic] = [
             Recalled(each) for each in examined.diagnostics if each.name not in OF_THE_WHOLE
         ]
-        return cls(kept, examined.evidence.coloured, examined.evidence.spread, examined.correlation)
+        return cls(
+            kept,
+            examined.evidence.coloured,
+            examined.evidence.spread,
+            examined.correlation,
+            examined.doubt,
+        )
 
     @property
     def fails(self) -> bool:

@@ -11,6 +11,7 @@ from scantid._terms.design import Design
 from scantid._terms.lags import Lags
 from scantid.quantized._model.links import Link
 from scantid.quantized._passes.record import SensorRecord
+from scantid.quantized._solve.wild import limits_of
 from scantid.quantized._stream.pieces import Intake, Parcel, joined
 
 OLDEST = 100  # times the memory, past which a weight would only slow the arithmetic
@@ -49,6 +50,20 @@ class Recent(NamedTuple):
         gone = int(max(len(self.readings) - rows - self.term.reach - self.term.lead, 0))
         term = replace(self.term, signals=(self.term.signals[0][gone:].copy(),))
         return Recent(term, self.readings[gone:].copy(), self.origin + gone)
+
+    def tamed(self, link: Link) -> tuple["Recent", str]:
+        """With NaN for the samples that lie far beyond the rest; and words for the first."""
+        record, samples, own = (
+            self.record(link, math.inf),
+            self.term.signals[0],
+            slice(self.term.inputs),
+        )
+        if not (wild := abs(samples - record.centres[own]) > limits_of(record)[own]).any():
+            return self, ""
+        words = f"{samples[wild][0]:.4g} in row {self.origin + wild.any(1).argmax()}"
+        return self._replace(
+            term=replace(self.term, signals=(np.where(wild, np.nan, samples),))
+        ), words
 
     def record(self, link: Link, memory: float, ranges: Floats | None = None) -> SensorRecord:
         """The rows, with weights that fall with their age."""
