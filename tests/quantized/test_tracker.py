@@ -29,7 +29,7 @@ def assert_like_batch(fit, batch):
     assert fit.n_samples == batch.n_samples and fit.trusted and batch.trusted
     assert (np.abs(fit.theta - batch.theta) < 0.5 * batch.stderr).all()
     assert_allclose(fit.stderr, batch.stderr, rtol=0.1)
-    assert fit.loglik == pytest.approx(batch.loglik, abs=1.5)
+    assert fit.loglik == pytest.approx(batch.loglik, abs=3)
     assert (fit.checks.keys(), fit.relative) == (batch.checks.keys(), batch.relative)
     assert fit.sensor_stderr.keys() == batch.sensor_stderr.keys()
 

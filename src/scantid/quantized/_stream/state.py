@@ -21,8 +21,8 @@ from scantid.quantized._stream.review import Review
 from scantid.quantized._stream.window import Recent
 
 WINDOW, GATHERED = 12_000, 2000  # rows: those that are kept, and the fewest that are worth a pass
-MOST_HELD, MOST_UNSEEN = 1 << 18, 1 << 19  # rows: before a fit is sound, and between reviews
-MOST_WAITING = 1 << 16  # samples
+MOST_HELD, MOST_UNSEEN = 1 << 18, 1 << 20  # rows: before a fit is sound, and between reviews
+MOST_WAITING = 1 << 17  # samples
 SURPRISE = 15  # in log-likelihood
 
 
@@ -47,7 +47,8 @@ class State:
     def is_full(self) -> bool:
         """Whether enough rows wait."""
         (_, pattern, _, rows), end = self.intake, self.window.end
-        return pattern is not None and rows >= min(MOST_WAITING / pattern.inputs, self.due - end)
+        most = min(self.due - end, max(end / 2, WINDOW))  # so that the estimate is never far behind
+        return pattern is not None and rows >= min(MOST_WAITING / pattern.inputs, most)
 
     def advanced(self, team: Team) -> Self:
         """The state in which no row waits."""
