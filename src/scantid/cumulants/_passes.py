@@ -29,7 +29,7 @@ from scantid.cumulants._lag_region import LagRegion
 FFT_FROM = 600  # the lag from which an FFT finds second moments sooner
 FFT_COST, FFT_MOST = 20.0, 1 << 17  # nanoseconds a sample, and samples at once
 MOST_KEPT = 1 << 22  # sums over all batches, unless that would leave too few batches
-MOST_READ = 1 << 19  # samples of a block
+MOST_READ = 1 << 18  # samples of a block
 
 Centre = tuple[complex, complex]
 Add = Callable[[MomentKernel, Integers, Floats], None]  # a row of sums for each run
@@ -83,7 +83,7 @@ class MomentPass:
     def mean(self, start: int, stop: int) -> Centre:
         """The mean, as the first sample and the rest."""
         reference, parts = complex(in_memory(self._x[start])), list[complex]()
-        blocks = plan(one_run(start, stop), 0.3)
+        blocks = plan(one_run(start, stop), 0.3, most=MOST_READ)
         self._rows.run(lambda signal, runs: signal.total(runs, reference), blocks, parts.append)
         return reference, sum(parts) / (stop - start)
 
