@@ -152,6 +152,33 @@ def test_a_flaw_that_comes_late_is_found_once_it_moves_the_estimate():
         assert not fed(qz.Tracker(UNKNOWN, 3, memory=30_000), U, readings).fit.trusted
 
 
+def test_an_estimate_that_a_bad_stretch_has_spoilt_is_not_trusted(rng):
+    quiet = C("above", 0.5, 0.05, 0.0)
+    readings = qz.simulate(lags(U, 3), THETA, quiet, rng=8)
+    readings[:20_000] ^= rng.random(20_000) < 0.1
+    with pytest.warns(FitWarning, match="not trusted"):
+        assert not fed(qz.Tracker(quiet, 3), U, readings).fit.checks["drift"].passed
+
+
+@pytest.mark.parametrize("stuck", [False, True])
+def test_trust_returns_once_a_bad_stretch_is_forgotten(rng, stuck):
+    readings, tracker = BITS.copy(), qz.Tracker(UNKNOWN, 3, memory=3000)
+    readings[30_000:70_000] = 1 if stuck else BITS[30_000:70_000:2].repeat(2)
+    with warnings.catch_warnings(action="ignore"):
+        during = fed(tracker, U[:70_000], readings[:70_000]).fit
+    assert during is None or not during.trusted
+    fit = fed(tracker, U[70_000:], readings[70_000:]).fit
+    assert fit.trusted and (np.abs(fit.theta - THETA) < 4 * fit.stderr).all()
+    assert fit.course[0, 0] > ROWS - 30_000
+
+
+def test_hysteresis_that_comes_late_starts_the_fit_again():
+    latching = qz.simulate(lags(U, 3), THETA, C("above", 0.5, 1.0, 0.05, hysteresis=1.5), rng=9)
+    fit = fed(qz.Tracker(FLIPPED, 3), U, np.r_[BITS[:20_000], latching[20_000:]]).fit
+    assert fit.trusted and fit.sensor.hysteresis == pytest.approx(1.5, abs=0.1)
+    assert ROWS / 2 < fit.n_samples < ROWS - 10_000
+
+
 def test_the_checks_of_the_rows_are_made():
     readings = qz.simulate(lags(U, 5), [*THETA, 0, 0.4], FLIPPED, rng=4)
     with pytest.warns(FitWarning, match="use about . taps"):

@@ -1,6 +1,7 @@
 """The quadratic model of a stream's past, and how new rows join it."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from scantid._errors import NoFiniteEstimateError
 from scantid._linalg import quadratic
 from scantid.quantized._checks.examine import Examined
 from scantid.quantized._checks.significance import LEVEL
+from scantid.quantized._checks.widen import widened
 from scantid.quantized._model.coordinates import Coordinates
 from scantid.quantized._model.layout import Kernel
 from scantid.quantized._model.links import Link
@@ -50,7 +52,7 @@ class Anchor(NamedTuple):
     """The rows before the stream's row `stop`: their `past`, and its maximum z in `coordinates`.
 
     `ranges` holds the signals' centres and spreads, in terms of which the past is written. At
-    the last `review`, the maximum was `reviewed`.
+    the last `review`, the kernel's parameters were `reviewed`.
     """
 
     past: Past
@@ -73,13 +75,14 @@ class Anchor(NamedTuple):
         point = objective.with_information(_off_zero(objective, z, final.sums.weight)) or final
         past = Past.of(objective.coordinates.natural(point.z), point.sums, window.origin)
         ranges, review = objective.likelihood.record.ranges, Review.of(examined)
-        return cls(past, objective.coordinates, z, window.stop, memory, ranges, review, z)
+        return cls(past, objective.coordinates, z, window.stop, memory, ranges, review, past.v)
 
     @property
     def has_moved(self) -> bool:
         """Whether the maximum surely has, since the review: a new flaw may be what moved it."""
-        shift, matrix = self.z - self.reviewed, self.past.sums.matrix
+        now, matrix = self.coordinates.natural(self.z), self.past.sums.matrix
         assert matrix is not None
+        shift = np.linalg.lstsq(self.coordinates.basis, now - self.reviewed)[0].astype(float)
         shift[self.coordinates.unknowns.rates] = 0
         chance = chi_square_chance(len(shift), quadratic(matrix, self.coordinates.basis @ shift))
         return bool(chance < LEVEL and self.coordinates.distance(shift, self.z) > SHORT)
@@ -94,6 +97,13 @@ class Anchor(NamedTuple):
         past = self.past.at(self.past.v, math.exp((self.stop - window.stop) / memory))
         oldest = int(max(window.stop - HORIZON * memory, 0))
         return StreamProblem(StreamPass(record, team, *rows, past, oldest), link)
+
+    def maximum(self, window: Recent, team: Team) -> Maximum:
+        """That problem's, with as much of the sensor freed as the stream calls for and allows."""
+        problem = self.problem(window, team)
+        with suppress(ValueError):
+            return widened(problem).found
+        return problem.solve()
 
     def absorbed(self, window: Recent, team: Team) -> "Anchor | None":
         """With those rows in the past; None if the system is no longer one that it leads to."""

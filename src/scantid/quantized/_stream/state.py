@@ -11,13 +11,13 @@ from scantid.quantized._checks.convergence import Convergence
 from scantid.quantized._checks.drift import Drift
 from scantid.quantized._checks.examine import Examined, examine
 from scantid.quantized._checks.signal import Information, Signal
-from scantid.quantized._checks.widen import widened
+from scantid.quantized._checks.significance import LACKING
 from scantid.quantized._model.links import Link
 from scantid.quantized._passes.likelihood import LikelihoodPass
 from scantid.quantized._solve.problem import Problem
 from scantid.quantized._stream.anchor import HORIZON, Anchor, is_firm
 from scantid.quantized._stream.pieces import Intake
-from scantid.quantized._stream.review import Review
+from scantid.quantized._stream.review import Dissent, Review
 from scantid.quantized._stream.window import Recent
 
 WINDOW, GATHERED = 12_000, 2000  # rows: those that are kept, and the fewest that are worth a pass
@@ -75,12 +75,15 @@ class State:
         """The fit of the whole stream. Without an anchor, rows count from the window's first."""
         if (anchor := self.anchor) is None:
             return self._examined(self.window, self.memory, team)
-        found, review = widened(anchor.problem(self.window, team)).found, anchor.review
+        found, review = anchor.maximum(self.window, team), anchor.review
         tests = [Convergence(found, False), *review.diagnostics]
         if not found.ascent.converged:
             return Examined(found, tests)
-        drift = Drift(found, review.coloured | found.is_coloured, review.spread, self.window.end)
-        tests += [drift, Signal(found, 1), Information(found)]
+        drift = Drift(
+            found, review.coloured | found.is_coloured, review.spread(found), self.window.end
+        )
+        dissents = review.dissent.finding.fails and not drift.finding.fails
+        tests += [review.dissent if dissents else drift, Signal(found, 1), Information(found)]
         return Examined(found, tests, review.doubt, review.correlation, drift.course)
 
     def _examined(self, window: Recent, memory: float, team: Team) -> Examined:
@@ -122,22 +125,23 @@ class State:
 
     def _reviewed(self, anchor: Anchor, team: Team) -> Self:
         """With fresh checks, and with whatever the stream now shows of the sensor."""
-        review = anchor.review
+        review, window = anchor.review, self.window.last(WINDOW)
+        if anchor.has_moved:  # unless the rows have a fit of their own that says otherwise
+            review = review._replace(dissent=Dissent(LACKING))
         with suppress(ValueError):
-            examined = self._examined(self.window.last(WINDOW), math.inf, team)
-            found = examined.found
-            if found.objective.coordinates.link.has_band > anchor.coordinates.link.has_band:
+            if (whole := anchor.maximum(self.window, team)).ascent.converged:
+                anchor = anchor._replace(coordinates=whole.objective.coordinates, z=whole.ascent.z)
+            own, link = (
+                (examined := self._examined(window, math.inf, team)).found,
+                anchor.coordinates.link,
+            )
+            if own.objective.coordinates.link.has_band > link.has_band:
                 return replace(self, anchor=None)  # the past says nothing of hysteresis
-            review = Review.of(examined) if found.ascent.converged else review
-        with suppress(ValueError):
-            found = widened(anchor.problem(self.window, team)).found
-            if found.ascent.converged:
-                anchor = anchor._replace(coordinates=found.objective.coordinates, z=found.ascent.z)
-        return replace(
-            self,
-            anchor=anchor._replace(review=review, reviewed=anchor.z),
-            due=self._next_review(review),
-        )
+            if own.ascent.converged:
+                rows = LikelihoodPass(window.record(link, math.inf, anchor.ranges), team)
+                review = Review.of(examined)._replace(dissent=Dissent.of(own, whole, rows))
+                anchor = anchor._replace(reviewed=anchor.coordinates.natural(anchor.z))
+        return replace(self, anchor=anchor._replace(review=review), due=self._next_review(review))
 
     def _next_review(self, review: Review) -> int:
         end = self.window.end
