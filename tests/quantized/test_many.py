@@ -39,6 +39,7 @@ def compare(regressors, readings, sensor, weights=None, **options):
     """The share of the records that a stack fitted, once each is seen to have its own fit."""
     fits = qz.fit_many(regressors, readings, sensor, weights=weights, **options)
     is_each = isinstance(regressors, list) or getattr(regressors, "ndim", 0) == 3
+    frame = fits.to_frame()
     for k, ours in enumerate(fits.outcomes):
         own = regressors[k] if is_each else regressors, readings[k], sensor
         try:
@@ -66,6 +67,10 @@ def compare(regressors, readings, sensor, weights=None, **options):
         assert all(
             np.any(a.theta != b.theta) for a, b in zip(ours.history, ours.history[1:], strict=False)
         )
+        for name, error in ours.sensor_stderr.items():
+            found = frame.loc[k, [name, f"{name} stderr"]].astype(float)
+            assert_array_equal(found, [ours.sensor._estimate(name), error])
+        assert frame.n_samples[k] == ours.n_samples and bool(frame.failed[k]) != ours.trusted
     return 1 - len(fits.outcomes.lone) / len(fits)
 
 

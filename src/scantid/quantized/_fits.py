@@ -74,11 +74,15 @@ class Fits(Saveable):
         raise type(outcome)(*outcome.args)
 
     @cached_property
-    def _overview(self) -> Overview:
+    def _answers(self) -> Answers:
         if not isinstance(answers := self.outcomes, Answers):
             answers = Answers(len(self))
             answers.lone.update(enumerate(self.outcomes))
-        return answers.overview(len(self.parameters))
+        return answers
+
+    @cached_property
+    def _overview(self) -> Overview:
+        return self._answers.overview(len(self.parameters))
 
     @property
     def theta(self) -> Array:
@@ -110,39 +114,26 @@ class Fits(Saveable):
         Returns
         -------
         pandas.DataFrame
-            Each tap, and each field of the sensor that was estimated for some record, with its
+            Each tap, and each field of the sensor where it was estimated, with its
             standard error; then `loglik`, `n_samples`, `relative`, `trusted`, the names of the
             checks that `failed`, and any `error`.
         """
         import pandas
 
-        fits = [each if isinstance(each, Fit) else None for each in self.outcomes]
+        rows, fields = self._answers.further()
         columns: list[tuple[str, Any]] = []
-        for name, values, errors in zip(self.parameters, self.theta.T, self.stderr.T, strict=True):
-            columns += [(name, values), (f"{name} stderr", errors)]
-        for name in dict.fromkeys(name for fit in fits if fit for name in fit.sensor_stderr):
-            values = [fit.sensor._estimate(name) if fit else np.nan for fit in fits]
-            columns += [
-                (
-                    name,
-                    [
-                        np.nan if np.ndim(each) or not isinstance(each, float) else each
-                        for each in values
-                    ],
-                )
-            ]
-            columns += [
-                (
-                    f"{name} stderr",
-                    [fit.sensor_stderr.get(name, np.nan) if fit else np.nan for fit in fits],
-                )
-            ]
-        columns += [
-            ("loglik", self.loglik),
-            ("n_samples", [fit.n_samples if fit else 0 for fit in fits]),
-        ]
+        taps = zip(self.parameters, np.stack([self.theta.T, self.stderr.T], 1), strict=True)
+        for name, (values, errors) in [*taps, *fields.items()]:
+            columns += [(name, values), (f"{name} stderr", errors.real)]
+        columns += [("loglik", self.loglik), ("n_samples", rows)]
         columns += [("relative", self.relative), ("trusted", self.trusted)]
-        columns += [("failed", [", ".join(_failed(fit)) if fit else "" for fit in fits])]
+        doubted = (~self.trusted & ~np.isnan(self.loglik)).tolist()
+        columns += [
+            (
+                "failed",
+                [", ".join(_failed(self[k]) if each else []) for k, each in enumerate(doubted)],
+            )
+        ]
         columns += [("error", [str(self.errors.get(k, "")) for k in range(len(self))])]
         frame = pandas.DataFrame(dict(enumerate(values for _, values in columns)))
         frame.columns = pandas.Index([name for name, _ in columns])

@@ -1,5 +1,6 @@
 """What became of each record. A stack's numbers stay in arrays until a `Fit` is asked for."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -52,6 +53,22 @@ class Answers(Sequence[Answer]):
             solved.lanes,
         )
         self._stacks.append(solved)
+
+    def further(self) -> tuple[Floats, dict[str, Floats]]:
+        """Each record's rows; and the sensor's fields with their errors, where estimated."""
+        rows = np.zeros(len(self))
+        fields = defaultdict[str, Floats](lambda: np.full((2, len(self)), np.nan))
+        for draft, records, lanes, _ in self._stacks:
+            figures = draft.figures
+            rows[records] = figures.rows[lanes]
+            for name, errors in figures.errors.items():
+                fields[name][:, records] = figures.values[name][lanes], errors[lanes]
+        for k, fit in sorted(self.lone.items()):
+            if isinstance(fit, Fit):
+                rows[k] = fit.n_samples
+                for name, error in fit.sensor_stderr.items():
+                    fields[name][:, k] = fit.sensor._estimate(name), error
+        return rows, fields
 
     def overview(self, size: int) -> Overview:
         """That of records with `size` entries of theta."""
