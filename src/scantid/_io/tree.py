@@ -35,15 +35,10 @@ def as_tree(value: Any, *, tagged: bool) -> Any:
         numbers = (array.astype(float).ravel() if tagged else array).tolist()
         numbers = numbers if np.isfinite(array).all() else as_tree(numbers, tagged=tagged)
         return node(kind, shape=value.shape) | {"values": numbers} if tagged else numbers
+    if isinstance(value, Exception) and tagged:
+        return node("error", of=type(value).__name__, args=value.args)
     if isinstance(value, Exception):
-        return node(
-            "error",
-            **(
-                {"of": type(value).__name__, "args": value.args}
-                if tagged
-                else {"error": str(value)}
-            ),
-        )
+        return {"error": str(value)}
     if isinstance(value, Sequence) and not isinstance(value, str):
         return [as_tree(each, tagged=tagged) for each in value]
     if isinstance(value, dict):

@@ -63,11 +63,7 @@ def examine(problem: Problem, models: int = 1) -> Examined:
         tests.append(Repeats(found))
         pictures["correlation"] = correlation.table()
     drift = Drift(found, evidence.coloured, evidence.spread, problem.likelihood.record.lengths)
-    # The order of a matrix's rows takes a pass to judge, so that waits until it matters.
-    with only(matters := drift.finding.significant | problem.likelihood.record.is_weighted):
-        is_timeless = anywhere(matters) and np.logical_not(found.in_time_order())
-        is_timeless = is_timeless if problem.likelihood.record.is_weighted else strays(is_timeless)
-    if not is_timeless:
+    if not _is_timeless(found, drift):
         tests.append(drift)
         pictures["course"] = drift.course
     tests += [Curve(evidence), SensorTest(evidence, solved), *_of_plants(solved)]
@@ -75,6 +71,14 @@ def examine(problem: Problem, models: int = 1) -> Examined:
         tests.append(PriorTest(evidence))
     tests += [Signal(found, models), Information(found), Outliers(found, evidence.probed.wild)]
     return Examined(found, tests, latch and latch.shift, evidence=evidence, **pictures)
+
+
+def _is_timeless(found: Maximum, drift: Drift) -> bool:
+    """The order of a matrix's rows takes a pass to judge, so that waits until it matters."""
+    if found.objective.likelihood.record.is_weighted:
+        return not found.in_time_order()
+    with only(matters := drift.finding.significant):
+        return anywhere(matters) and strays(np.logical_not(found.in_time_order()))
 
 
 def _of_plants(solved: Widened) -> list[Diagnostic]:

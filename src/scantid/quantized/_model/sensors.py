@@ -83,11 +83,8 @@ class Sensor(ABC):
 
     def _filled(self, estimates: Mapping[str, Any]) -> Self:
         """The sensor with the unknowns of its link known: its own fields, or its flips'."""
-        values = vars(self._detached())
-        values = {
-            name: _own_copy(estimates[name]) if name in estimates else values[name]
-            for name in values
-        }
+        own = {name: _own_copy(each) for name, each in estimates.items() if name in vars(self)}
+        values = vars(self._detached()) | own
         if rates := {name: rate for name, rate in estimates.items() if name not in values}:
             values["flips"] = replace(values["flips"] or Asymmetric(), **rates)
         return with_fields(self, **values | {"_indexes": {}})

@@ -131,10 +131,8 @@ class State:
         with suppress(ValueError):
             if (whole := anchor.maximum(self.window, team)).ascent.converged:
                 anchor = anchor._replace(coordinates=whole.objective.coordinates, z=whole.ascent.z)
-            own, link = (
-                (examined := self._examined(window, math.inf, team)).found,
-                anchor.coordinates.link,
-            )
+            examined = self._examined(window, math.inf, team)
+            own, link = examined.found, anchor.coordinates.link
             if own.objective.coordinates.link.has_band > link.has_band:
                 return replace(self, anchor=None)  # the past says nothing of hysteresis
             if own.ascent.converged:
